@@ -1,0 +1,1 @@
+"""Files in, a Parquet dataset out, and CSR batches back."""

@@ -1,0 +1,270 @@
+"""Ratings to a dataset, out of core: group by user, merge repeats, filter, split and write."""
+
+import hashlib
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from upath import UPath
+
+from distrec import storage
+from distrec.data import splits
+from distrec.data.dataset import BAD_ROWS, MANIFEST, Dataset, Manifest, table_folder
+from distrec.data.intake import Intake
+from distrec.data.reading import values
+from distrec.data.reading.items import read_items
+from distrec.data.reading.ratings import BadRows
+from distrec.data.reading.sources import describe
+from distrec.data.regroup import Spool, ahead, regroup
+from distrec.data.rows import Entries, Rows, Split, take_entries
+from distrec.data.shards import write_parquet, write_shards
+from distrec.errors import DistrecError
+from distrec.progress import Progress
+from distrec.settings.data import Preparing
+
+_START_UP_BYTES = 0.5e9  # the interpreter, its libraries and the id tables
+_BYTES_AN_ENTRY = 400  # all the copies that two threads hold of a range of entries
+
+
+def build_dataset(
+    ratings: Any, folder: UPath, options: Preparing, scratch: Path, progress: Progress
+) -> Dataset:
+    """Write a dataset to a local folder."""
+    capacity = int((options.memory * 1e9 - _START_UP_BYTES) / _BYTES_AN_ENTRY)
+    bad_rows = BadRows(
+        Path(folder.path, BAD_ROWS) if options.skip_bad_rows else None,
+        "Fix the line, or pass --skip-bad-rows.",
+    )
+    catalogue = None
+    if options.items is not None:
+        catalogue = read_items(options.items, options.items_encoding or options.encoding, bad_rows)
+    intake = Intake(options, scratch, bad_rows)
+    with progress.task("reading", unit="ratings") as advance:
+        intake.read(ratings, catalogue, capacity // 2, advance)
+    intake.dropped["bad rows"] += bad_rows.count
+    builder = _Builder(intake, catalogue, scratch)
+    with progress.task("sorting", int(intake.users.counts.sum()), "ratings") as advance:
+        for events in builder.merge(capacity):
+            advance(events)
+    builder.filter()
+    with progress.task("writing", unit="ratings") as advance:
+        write_shards(table_folder(folder, "users"), ahead(builder.rows(advance)))
+    manifest = builder.finish(folder, describe(ratings))
+    storage.write_json(folder / MANIFEST, manifest.model_dump())
+    return Dataset(folder)
+
+
+class _Builder:
+    def __init__(self, intake: Intake, catalogue: pa.Table | None, scratch: Path) -> None:
+        self.intake, self.catalogue, self.scratch = intake, catalogue, scratch
+        self.options, self.dropped = intake.options, intake.dropped
+        self.draws = splits.PairDraws(intake.users.ids, intake.items.ids, self.options.split_seed)
+        self.merged = Spool(scratch / "merged")
+        self.kept = {
+            "rows": np.ones(len(intake.users.ids), bool),
+            "cols": np.ones(len(intake.items.ids), bool),
+        }
+        # The entries of each user and item in each split, first as merged and then as written.
+        self.counts = self._no_counts()
+        self.checksums: Counter[str] = Counter()
+        self.ranges: dict[str, list[Any]] = {"vals": [], "times": []}
+
+    def merge(self, capacity: int) -> Iterator[int]:
+        """Spool each pair's entry, in order. Yields the number of events dealt with."""
+        options, implicit = self.options, self.intake.feedback == "implicit"
+        counts = self.intake.users.counts
+        cutoff = self._cutoff() if options.by_time else None
+        for entries, _, _ in ahead(regroup(ahead(self.intake), counts, capacity, str(self.scratch))):
+            events = len(entries["rows"])
+            if cutoff is not None:
+                splits.split_by_time(entries, cutoff, self.draws, options)
+            add_up = implicit and options.threshold is None
+            entries = splits.merge_repeats(entries, add_up, self.dropped)
+            if add_up:
+                entries = self._keep(entries, entries["vals"] > 0, "counts of 0")
+                entries["vals"] = np.log2(1 + entries["vals"])
+            elif implicit:
+                liked = entries["vals"] >= np.float32(options.threshold)
+                entries = self._keep(entries, liked, "below the threshold")
+                entries["vals"][:] = 1
+            self.merged.append(entries)
+            self._count(entries, self.counts)
+            yield events
+        self.intake.spool.path.unlink()
+
+    def filter(self) -> None:
+        """Drop users and items with too few ratings, until all that remain have enough."""
+        least = {"rows": self.options.min_user, "cols": self.options.min_item}
+        while True:
+            # A test file has no say in who is kept.
+            own = slice(Split.TEST if self.options.test is not None else None)
+            short = {
+                side: self.kept[side] & (self.counts[side][:, own].sum(1) < least[side])
+                for side in least
+                if least[side] > 1
+            }
+            if not any(mask.any() for mask in short.values()):
+                return
+            for side, mask in short.items():
+                self.kept[side] &= ~mask
+            self.counts = self._no_counts()
+            for entries in self.merged:
+                self._count(take_entries(entries, self._is_kept(entries)), self.counts)
+
+    def rows(self, advance: Any) -> Iterator[Rows]:
+        """The final rows. Ids with nothing left are dropped, and the rest numbered anew."""
+        if self.options.drop_unseen:
+            self.counts = self._no_counts()
+            for entries in self._split(Counter()):
+                self._count(entries, self.counts)
+        needed = slice(Split.VALID if self.options.drop_unseen else None)
+        self.present = {side: counts[:, needed].any(1) for side, counts in self.counts.items()}
+        if self.catalogue is not None:
+            listed = pc.is_in(self.intake.items.ids, self.catalogue["id"].cast(pa.large_string()))
+            self.present["cols"] |= listed.to_numpy(zero_copy_only=False) & self.kept["cols"]
+        trained = {side: counts[:, Split.TRAIN] > 0 for side, counts in self.counts.items()}
+        numbers = {side: np.cumsum(mask, dtype=np.int32) - 1 for side, mask in self.present.items()}
+        self.counts, start = self._no_counts(), 0
+        for entries in self._split(self.dropped):
+            if self.options.drop_unseen:
+                seen = trained["rows"][entries["rows"]] & trained["cols"][entries["cols"]]
+                entries = self._keep(entries, seen, "absent from train")
+            if not len(entries["rows"]):
+                continue
+            self._count(entries, self.counts)
+            entries |= {side: numbers[side][entries[side]] for side in numbers}
+            self._summarise(entries)
+            stop = int(entries["rows"][-1]) + 1
+            yield Rows.from_entries(entries, start, stop)
+            start = stop
+            advance(len(entries["rows"]))
+
+    def finish(self, folder: UPath, source: str) -> Manifest:
+        """Write the id tables and the text, and describe the whole."""
+        users = self._id_table("rows", self.intake.users.ids)
+        items = self._id_table("cols", self.intake.items.ids)
+        totals = self.counts["rows"].sum(0).tolist()
+        self._check_enough(users, items, source)
+        items, words, text_fingerprint = _write_text(folder, items, self.catalogue, self.options)
+        write_parquet(folder / "users.parquet", users)
+        write_parquet(folder / "items.parquet", items)
+        vals, times = self.ranges["vals"], self.ranges["times"]
+        recorded = self.options.model_dump(exclude={"valid", "test", "items", "memory", "scratch"})
+        return Manifest(
+            feedback=self.intake.feedback or "explicit",
+            users=len(users),
+            items=len(items),
+            ratings=sum(totals),
+            train=totals[Split.TRAIN],
+            valid=totals[Split.VALID],
+            test=totals[Split.TEST],
+            test_from_file=self.options.test is not None,
+            lowest=float(str(min(vals))),
+            highest=float(str(max(vals))),
+            first_time=int(min(times)) if times else None,
+            last_time=int(max(times)) if times else None,
+            words=words,
+            columns=self.intake.reader.taken,
+            dropped=dict(+self.dropped),
+            fingerprint=_digest(sorted(self.checksums.items()), users["id"], items["id"]),
+            text_fingerprint=text_fingerprint,
+            options=recorded,
+        )
+
+    def _cutoff(self) -> int:
+        if self.options.test_from:
+            return values.moment(self.options.test_from, "--test-from")
+        share = self.options.test_share if self.options.test is None else self.options.valid_share
+        spool = self.intake.spool
+        return splits.time_cutoff(
+            lambda: (entries["times"][entries["splits"] == Split.TRAIN] for entries in spool), share
+        )
+
+    def _split(self, dropped: Counter[str]) -> Iterator[Entries]:
+        for entries in ahead(self.merged):
+            if not all(mask.all() for mask in self.kept.values()):
+                kept = self._is_kept(entries)
+                dropped["of users or items with too few"] += int((~kept).sum())
+                entries = take_entries(entries, kept)
+            if not self.options.by_time:
+                splits.split_by_pair(entries, self.draws, self.options)
+            yield entries
+
+    def _is_kept(self, entries: Entries) -> NDArray[np.bool_]:
+        return self.kept["rows"][entries["rows"]] & self.kept["cols"][entries["cols"]]
+
+    def _keep(self, entries: Entries, keep: NDArray[np.bool_], cause: str) -> Entries:
+        self.dropped[cause] += int((~keep).sum())
+        return take_entries(entries, keep)
+
+    def _no_counts(self) -> dict[str, NDArray[np.int64]]:
+        return {side: np.zeros((len(mask), len(Split)), np.int64) for side, mask in self.kept.items()}
+
+    @staticmethod
+    def _count(entries: Entries, counts: dict[str, NDArray[np.int64]]) -> None:
+        for side, table in counts.items():
+            np.add.at(table.reshape(-1), entries[side] * np.int64(len(Split)) + entries["splits"], 1)
+
+    def _summarise(self, entries: Entries) -> None:
+        for name, column in entries.items():
+            self.checksums[name] = zlib.crc32(np.ascontiguousarray(column).data, self.checksums[name])
+        found = {"vals": entries["vals"][entries["splits"] < Split.TEST]}
+        if "times" in entries:
+            found["times"] = entries["times"][entries["times"] != values.NO_TIME]
+        for name, column in found.items():
+            self.ranges[name] += [column.min(), column.max()] if len(column) else []
+
+    def _id_table(self, side: str, ids: pa.Array) -> pa.Table:
+        counts = {split.name.lower(): self.counts[side][:, split] for split in Split}
+        return pa.table({"id": ids, **counts}).filter(self.present[side])
+
+    def _check_enough(self, users: pa.Table, items: pa.Table, source: str) -> None:
+        for name, table in ("user", users), ("item", items):
+            trained = np.count_nonzero(table["train"])
+            if trained < 2:
+                causes = ", ".join(f"{n:,} {cause}" for cause, n in (+self.dropped).items())
+                raise DistrecError(
+                    f"{source} leaves {'one' if trained else 'no'} {name} to train on, and a "
+                    f"recommender needs at least two.{f' Left out: {causes}.' if causes else ''}"
+                )
+
+
+def _write_text(
+    folder: UPath, items: pa.Table, catalogue: pa.Table | None, options: Preparing
+) -> tuple[pa.Table, int, str | None]:
+    """Returns the items with titles and word counts, the vocabulary's size and a fingerprint."""
+    titles, learned = pa.repeat("", len(items)), None
+    if catalogue is not None:
+        from distrec.data.text import learn_vocabulary
+
+        listed = catalogue.take(pc.index_in(items["id"], catalogue["id"].cast(pa.large_string())))
+        if not (listed["id"].is_valid().to_numpy() & (items["train"].to_numpy() > 0)).any():
+            raise DistrecError(
+                f'No id in {describe(options.items)}, such as "{catalogue["id"][0]}", is an item '
+                f"of the ratings. Check that both files name items in the same way."
+            )
+        titles = listed["title"].fill_null("")
+        learned = learn_vocabulary(listed["text"].fill_null("").to_pylist(), options.words)
+    items = items.append_column("title", [titles] if isinstance(titles, pa.Array) else titles)
+    if learned is None:
+        return items.append_column("words", [np.zeros(len(items), np.int64)]), 0, None
+    vocabulary, bags = learned
+    write_parquet(folder / "vocabulary.parquet", vocabulary)
+    write_shards(table_folder(folder, "text"), [bags])
+    checksums = [zlib.crc32(array.tobytes()) for array in (bags.indptr, bags.cols, bags.vals)]
+    fingerprint = _digest(checksums, vocabulary["word"])
+    return items.append_column("words", [bags.counts]), len(vocabulary), fingerprint
+
+
+def _digest(checksums: object, *names: pa.ChunkedArray) -> str:
+    digest = hashlib.sha256(repr(checksums).encode())
+    for column in names:
+        for start in range(0, len(column), 1 << 16):
+            digest.update("\n".join([*column[start : start + (1 << 16)].to_pylist(), ""]).encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The one reader, for every command that takes ratings, pairs or items."""

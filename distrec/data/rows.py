@@ -1,0 +1,127 @@
+"""Rows of a sparse matrix in memory, laid out as they are in a Parquet shard."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Entries = dict[str, NDArray]
+"""Columns of equal length: `rows`, `cols`, `vals`, `splits`, and `times` where there are any."""
+
+
+class Split(IntEnum):
+    TRAIN = 0
+    VALID = 1
+    TEST = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A CSR matrix whose row i is row `ids[i]` of its table.
+
+    An entry is rated because it is present. Its value may be 0.
+    """
+
+    ids: NDArray[np.int32]
+    indptr: NDArray[np.int64]
+    columns: Entries = field(repr=False)  # the entries, without `rows`
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def cols(self) -> NDArray[np.int32]:
+        return self.columns["cols"]
+
+    @property
+    def vals(self) -> NDArray[np.float32]:
+        return self.columns["vals"]
+
+    @property
+    def splits(self) -> NDArray[np.int8]:
+        return self.columns["splits"]
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        return np.diff(self.indptr)
+
+    @property
+    def positions(self) -> NDArray[np.int32]:
+        """For each entry, the position of its row among these rows."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
+
+    @classmethod
+    def from_entries(cls, entries: Entries, start: int, stop: int) -> Self:
+        """Rows `start` to `stop`, empty ones included, of entries that are sorted by row."""
+        ids = np.arange(start, stop + 1, dtype=np.int32)
+        indptr = np.searchsorted(entries["rows"], ids)
+        inside = slice(indptr[0], indptr[-1])
+        columns = {name: column[inside] for name, column in entries.items() if name != "rows"}
+        return cls(ids[:-1], indptr - indptr[0], columns)
+
+    def entries(self) -> Entries:
+        return {"rows": np.repeat(self.ids, self.counts), **self.columns}
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> Self:
+        lists = {name: table[name].combine_chunks() for name in table.column_names if name != "row"}
+        indptr = _indptr(lists["cols"].value_lengths().to_numpy())
+        columns = {name: column.flatten().to_numpy().copy() for name, column in lists.items()}
+        return cls(table["row"].to_numpy().copy(), indptr, columns)
+
+    def to_arrow(self) -> pa.Table:
+        offsets = pa.array(self.indptr, pa.int32())
+        lists = {name: pa.ListArray.from_arrays(offsets, c) for name, c in self.columns.items()}
+        return pa.table({"row": self.ids, **lists})
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        indptr = _indptr(np.concatenate([part.counts for part in parts]))
+        ids = np.concatenate([part.ids for part in parts])
+        return cls(ids, indptr, concat_entries([part.columns for part in parts]))
+
+    def slice(self, start: int, stop: int) -> Self:
+        indptr = self.indptr[start : stop + 1]
+        columns = {name: column[indptr[0] : indptr[-1]] for name, column in self.columns.items()}
+        return type(self)(self.ids[start:stop], indptr - indptr[0], columns)
+
+    def chunks(self, size: int) -> Iterator[Self]:
+        for start in range(0, len(self), size):
+            yield self.slice(start, start + size)
+
+    def take(self, positions: NDArray[np.integer]) -> Self:
+        starts = self.indptr[positions]
+        counts = self.indptr[positions + 1] - starts
+        indptr = _indptr(counts)
+        picked = np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1])
+        return type(self)(self.ids[positions], indptr, take_entries(self.columns, picked))
+
+    def where(self, keep: NDArray[np.bool_]) -> Self:
+        """The same rows, with only some of their entries."""
+        kept = np.flatnonzero(keep)
+        indptr = np.searchsorted(kept, self.indptr)
+        return replace(self, indptr=indptr, columns=take_entries(self.columns, kept))
+
+    def up_to(self, split: Split) -> Self:
+        return self.where(self.splits <= split)
+
+    def only(self, split: Split) -> Self:
+        return self.where(self.splits == split)
+
+
+def take_entries(entries: Entries, picked: NDArray | slice) -> Entries:
+    return {name: column[picked] for name, column in entries.items()}
+
+
+def concat_entries(parts: Sequence[Entries]) -> Entries:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _indptr(counts: NDArray[np.integer]) -> NDArray[np.int64]:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

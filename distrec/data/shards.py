@@ -1,0 +1,114 @@
+"""A table of sparse rows on storage: Parquet shards, each holding a range of the rows."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from upath import UPath
+
+from distrec import storage
+from distrec.data.rows import Rows
+
+SHARD_ENTRIES = 1 << 20
+_GROUP_ROWS = 256  # small row groups make looking up one user quick
+_INDEX = "_shards.json"  # Parquet readers pass over names that start with an underscore
+
+
+class Shards:
+    """Every row from 0 up is in exactly one shard, even if it is empty."""
+
+    def __init__(self, folder: UPath) -> None:
+        self.folder = folder
+        with storage.reading(folder / _INDEX):
+            index = json.loads((folder / _INDEX).read_bytes())
+            self.bounds: list[int] = index["bounds"]  # shard i has rows bounds[i] to bounds[i + 1]
+            self.entries: int = index["entries"]
+        self._open = lru_cache(maxsize=128)(self._open_shard)
+
+    def __reduce__(self) -> tuple[type["Shards"], tuple[UPath]]:
+        return Shards, (self.folder,)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __iter__(self) -> Iterator[Rows]:
+        return (Rows.from_arrow(self.read(shard)) for shard in range(len(self)))
+
+    @property
+    def rows(self) -> int:
+        return self.bounds[-1]
+
+    @staticmethod
+    def exist(folder: UPath) -> bool:
+        return (folder / _INDEX).exists()
+
+    def files(self) -> list[UPath]:
+        """The shards, then the index that marks them complete."""
+        return [*(_shard_path(self.folder, i) for i in range(len(self))), self.folder / _INDEX]
+
+    def read(self, shard: int) -> pa.Table:
+        return read_parquet(_shard_path(self.folder, shard))
+
+    def take(self, ids: NDArray[np.integer]) -> Rows:
+        """The rows with these ids, in this order. Only their row groups are read."""
+        shards = np.searchsorted(self.bounds, ids, side="right") - 1
+        parts = []
+        for shard in np.unique(shards).tolist():
+            wanted = np.unique(ids[shards == shard])
+            groups = np.unique((wanted - self.bounds[shard]) // _GROUP_ROWS).tolist()
+            with storage.reading(_shard_path(self.folder, shard)):
+                table = self._open(shard).read_row_groups(groups, use_threads=False)
+            parts.append(Rows.from_arrow(table.take(np.searchsorted(table["row"], wanted))))
+        rows = Rows.concat(parts)
+        return rows.take(np.searchsorted(rows.ids, ids))
+
+    def _open_shard(self, shard: int) -> pq.ParquetFile:
+        return pq.ParquetFile(_shard_path(self.folder, shard).open("rb"))
+
+
+def write_shards(folder: UPath, parts: Iterable[Rows]) -> Shards:
+    """Write consecutive runs of rows as shards of about equal numbers of entries."""
+    bounds, entries = [0], 0
+    for rows in parts:
+        pieces = max(1, round((len(rows.cols) + len(rows)) / SHARD_ENTRIES))
+        for start, stop in pairwise(cut(rows.counts, pieces)):
+            with storage.publishing(_shard_path(folder, len(bounds) - 1)) as draft:
+                pq.write_table(
+                    rows.slice(start, stop).to_arrow(),
+                    draft,
+                    row_group_size=_GROUP_ROWS,
+                    use_dictionary=["vals.list.element", "splits.list.element"],
+                    write_statistics=["row"],
+                    write_page_checksum=True,
+                )
+            bounds.append(bounds[-1] + stop - start)
+        entries += len(rows.cols)
+    storage.write_json(folder / _INDEX, {"bounds": bounds, "entries": entries})
+    return Shards(folder)
+
+
+def cut(counts: NDArray[np.integer], pieces: int) -> list[int]:
+    """Bounds that cut rows with these entry counts into at most `pieces` even, non-empty runs."""
+    sizes = np.cumsum(counts + 1)
+    inner = np.searchsorted(sizes, np.linspace(0, sizes[-1], pieces + 1)[1:-1], side="right")
+    return sorted({0, *inner.tolist(), len(counts)})
+
+
+def read_parquet(path: UPath) -> pa.Table:
+    with storage.reading(path):
+        content = pa.BufferReader(path.read_bytes())
+        return pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
+
+
+def write_parquet(path: UPath, table: pa.Table) -> None:
+    with storage.publishing(path) as draft:
+        pq.write_table(table, draft, write_page_checksum=True)
+
+
+def _shard_path(folder: UPath, shard: int) -> UPath:
+    return folder / f"part-{shard:05}.parquet"

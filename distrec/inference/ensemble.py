@@ -1,0 +1,150 @@
+"""A weighted sum of scorers over the baseline. A single model is the case of one scorer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from torch import Tensor
+
+from distrec.data.rows import Rows, Split
+from distrec.kernels.pattern import sampled_dots
+from distrec.models.baseline import Baseline
+from distrec.models.batch import Batch
+from distrec.models.scorer import Scorer
+
+_SCORE_CELLS = 1 << 22  # the size of a block of scores
+
+
+class Weights(BaseModel, frozen=True):
+    """rating = baseline + Σ rating[k] · (scorer k - baseline)
+
+    ranking score = Σ ranking[k] · scorer k + popularity · log(1 + count) + item_bias · bias
+    """
+
+    rating: list[float]
+    ranking: list[float]
+    popularity: float = 0.0
+    item_bias: float = 0.0
+
+
+class Users(NamedTuple):
+    """Some users as each scorer sees them. A user is known who has anything to go by."""
+
+    vectors: list[Tensor]
+    bias: Tensor
+    known: Tensor
+
+
+class Ratings(NamedTuple):
+    """For each pair: the prediction, the baseline's, and whether both user and item are known."""
+
+    predicted: NDArray[np.float32]
+    baseline: NDArray[np.float32]
+    known: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    scorers: list[Scorer]
+    weights: Weights
+    baseline: Baseline
+    bounds: tuple[float, float]  # of a rating
+
+    @property
+    def device(self) -> torch.device:
+        return self.scorers[0].items.device
+
+    @property
+    def block_rows(self) -> int:
+        """How many users to rank at once."""
+        return int(np.clip(_SCORE_CELLS // len(self.scorers[0].items), 32, 1024))
+
+    @torch.no_grad()
+    def stored_users(self, rows: Rows) -> Users:
+        """Users of the dataset, from their rows."""
+        ids, vectors = torch.from_numpy(rows.ids), []
+        for scorer in self.scorers:
+            if scorer.users is None:
+                batch = Batch.of(rows.up_to(Split(scorer.reads)), self.device)
+                vectors.append(scorer.from_history(batch.pattern, batch.vals))
+            else:
+                vectors.append(scorer.users[ids])
+        return Users(vectors, self.baseline.users.values[ids], self.baseline.users.counts[ids] > 0)
+
+    @torch.no_grad()
+    def new_users(self, history: Rows) -> Users:
+        batch = Batch.of(history, self.device)
+        vectors = [scorer.from_history(batch.pattern, batch.vals) for scorer in self.scorers]
+        return Users(vectors, self.baseline.user_biases(history), torch.tensor(history.counts > 0))
+
+    @torch.no_grad()
+    def rate(self, users: Users, at: NDArray[np.int32], items: NDArray[np.int32]) -> Ratings:
+        """The rating of user `at[e]` of these for `items[e]`. -1 stands for an unknown one."""
+        rows, cols = torch.tensor(at).clamp(min=0), torch.tensor(items).clamp(min=0)
+        has_user, has_item = torch.tensor(at >= 0), torch.tensor(items >= 0)
+        biases = users.bias[rows] * has_user + self.baseline.items.values[cols] * has_item
+        base = (self.baseline.mean + biases).clamp(*self.bounds)
+        known = has_user & users.known[rows] & has_item & (self.baseline.items.counts[cols] > 0)
+        predicted = base.clone()
+        for weight, scorer, vectors in zip(self.weights.rating, self.scorers, users.vectors, strict=True):
+            if weight:
+                dots = sampled_dots(rows.to(self.device), cols.to(self.device), vectors, scorer.items)
+                predicted += weight * known * (scorer.output(dots).cpu().clamp(*self.bounds) - base)
+        return Ratings(predicted.clamp(*self.bounds).numpy(), base.numpy(), known.numpy())
+
+    @torch.no_grad()
+    def scores(self, users: Users) -> Tensor:
+        """Ranking scores [users, items]. Users who are not known get popularity."""
+        vectors, items, prior = self.linear_part(users.vectors), *self.linear_items
+        scores = torch.addmm(prior, vectors, items.T)
+        for at in self._parts(linear=False):
+            scorer = self.scorers[at]
+            scores += self.weights.ranking[at] * scorer.output(users.vectors[at] @ scorer.items.T)
+        if not users.known.all():
+            scores[~users.known] = self.popularity
+        return scores
+
+    def linear_part(self, vectors: list[Tensor]) -> Tensor:
+        """The weighted user vectors of the scorers with no output activation, end to end."""
+        parts = [
+            self.weights.ranking[at] * self.scorers[at].spread * vectors[at]
+            for at in self._parts(linear=True)
+        ]
+        return torch.cat([vectors[0][:, :0], *parts], 1)
+
+    @cached_property
+    def linear_items(self) -> tuple[Tensor, Tensor]:
+        """Those scorers' item vectors, and the part of the score that is the same for all users."""
+        linear, weights = list(self._parts(linear=True)), self.weights
+        parts = [self.scorers[at].items for at in linear] or [self.scorers[0].items[:, :0]]
+        prior = weights.popularity * self.popularity
+        prior += weights.item_bias * self.baseline.items.values.to(self.device)
+        prior += sum(weights.ranking[at] * self.scorers[at].mean for at in linear)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1), prior
+
+    @cached_property
+    def popularity(self) -> Tensor:
+        return self.baseline.items.counts.float().log1p().to(self.device)
+
+    def _parts(self, linear: bool) -> Iterator[int]:
+        for at, scorer in enumerate(self.scorers):
+            if self.weights.ranking[at] and (scorer.activation == "linear") == linear:
+                yield at
+
+
+def mask(scores: Tensor, allowed: Tensor, excluded: Rows) -> Tensor:
+    """Set to -inf, in place, the items that are not allowed and each row's excluded ones."""
+    scores.index_fill_(1, (~allowed).nonzero()[:, 0].to(scores.device), -torch.inf)
+    scores[torch.from_numpy(excluded.positions), torch.from_numpy(excluded.cols)] = -torch.inf
+    return scores
+
+
+def top_items(scores: Tensor, n: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """Each row's best n items and their scores. The item is -1 where a row runs out."""
+    best, items = scores.topk(min(n, scores.shape[1]))
+    return items.masked_fill_(best == -torch.inf, -1).cpu().numpy(), best.cpu().numpy()

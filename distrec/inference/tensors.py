@@ -1,0 +1,78 @@
+"""Trees of dataclasses and tensors, as safetensors files. Loading runs no stored code."""
+
+import dataclasses
+import errno
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+from upath import UPath
+
+from distrec import storage
+from distrec.models.baseline import Baseline, Bias
+from distrec.models.encoder import Encoder, Layer, Presence, RatingInputs, WordInputs
+from distrec.models.scorer import Scorer, Stack
+from distrec.models.solver import InteractionSolver, RatingSolver
+
+# These names, and those of their fields, are part of the run format.
+_KINDS = {
+    kind.__name__: kind
+    for kind in (
+        Baseline, Bias, Encoder, InteractionSolver, Layer, Presence,
+        RatingInputs, RatingSolver, Scorer, Stack, WordInputs,
+    )
+}  # fmt: skip
+
+
+def save_tree(path: UPath, tree: Any) -> None:
+    """A tensor that the tree holds twice is stored once."""
+    tensors: dict[str, Tensor] = {}
+    names: dict[tuple[object, ...], str] = {}
+
+    def described(node: Any, name: str) -> Any:
+        if isinstance(node, Tensor):
+            name = names.setdefault((node.data_ptr(), node.shape, node.stride(), node.dtype), name)
+            tensors[name] = node.detach().cpu().contiguous()
+            return {"tensor": name}
+        if isinstance(node, list):
+            return [described(each, f"{name}.{at}") for at, each in enumerate(node)]
+        kind = None
+        if dataclasses.is_dataclass(node):
+            kind = type(node).__name__
+            node = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
+        if isinstance(node, Mapping):
+            fields = {key: described(each, f"{name}.{key}".lstrip(".")) for key, each in node.items()}
+            return {"kind": kind, "fields": fields}
+        return node
+
+    description = json.dumps(described(tree, ""))
+    with storage.publishing(path) as draft:
+        draft.touch()
+        mode = draft.stat().st_mode
+        try:
+            save_file(tensors, draft, {"tree": description})
+        except SafetensorError as error:
+            code = errno.ENOSPC if os.strerror(errno.ENOSPC) in str(error) else errno.EIO
+            raise OSError(code, str(error), str(path)) from error
+        draft.chmod(mode)  # safetensors makes its files private, whatever the umask
+
+
+def load_tree(path: UPath) -> Any:
+    with storage.reading(path), storage.fetched(path) as local, safe_open(local, "pt") as file:
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+
+        def built(node: Any) -> Any:
+            if isinstance(node, list):
+                return [built(each) for each in node]
+            if not isinstance(node, dict):
+                return node
+            if "tensor" in node:
+                return tensors[node["tensor"]]
+            fields = {key: built(each) for key, each in node["fields"].items()}
+            return _KINDS[node["kind"]](**fields) if node["kind"] else fields
+
+        return built(json.loads(file.metadata()["tree"]))

@@ -1,0 +1,192 @@
+"""The CPU back end: numba kernels on torch's threads. `Backend` says what each one computes.
+
+Every output row is summed by one thread in a fixed order, so the thread count changes no result.
+"""
+
+import numba
+import numpy as np
+import torch
+from numba import njit, prange
+from numpy.typing import NDArray
+from torch import Tensor
+
+from distrec.kernels.backend import Gradient, Rule
+
+# Reordering sums lets LLVM vectorise them. NaN and infinity must survive, to reveal divergence.
+_FAST = {"reassoc", "contract", "nsz", "arcp"}
+_serial = njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
+_parallel = njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy", parallel=True)
+_WORTH_A_THREAD = 50_000  # multiplications
+_RADIX_BITS = 11
+
+
+def weighted_sums(indptr: Tensor, cols: Tensor, vals: Tensor, table: Tensor) -> Tensor:
+    out = torch.zeros(len(indptr) - 1, table.shape[1])
+    _weighted_sums(*_arrays(indptr, cols, vals, table, out), _threads(cols, table))
+    return out
+
+
+def sampled_dots(rows: Tensor, cols: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    out = torch.empty(len(cols))
+    _sampled_dots(*_arrays(rows, cols, left, right, out), _threads(cols, right))
+    return out
+
+
+def sort_order(keys: Tensor) -> Tensor:
+    return torch.from_numpy(_radix_order(keys.numpy()))
+
+
+def update(weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Rule) -> None:
+    arrays = _arrays(weight, first, second, *gradient)
+    _update(*arrays, np.array(rule, np.float32), _threads(gradient.rows, weight))
+
+
+def catch_up(
+    weight: Tensor, velocity: Tensor, rows: Tensor, stamps: Tensor, missed: Tensor
+) -> None:
+    _catch_up(*_arrays(weight, velocity, rows, stamps, missed), _threads(rows, weight))
+
+
+def _arrays(*tensors: Tensor) -> list[NDArray]:
+    return [tensor.detach().numpy() for tensor in tensors]
+
+
+def _threads(entries: Tensor, table: Tensor) -> int:
+    """How many parts to cut the work into. Numba ignores torch's thread count unless told."""
+    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    numba.set_num_threads(threads)
+    return threads if len(entries) * table.shape[1] > _WORTH_A_THREAD else 1
+
+
+@_serial
+def _accumulate(
+    out: NDArray, table: NDArray, index: NDArray, vals: NDArray, start: int, stop: int
+) -> None:
+    """out += Σ vals[e] * table[index[e]], four rows to a pass over `out`, skipping zeros."""
+    held = a = b = c = 0
+    for e in range(start, stop):
+        if vals[e] == 0:
+            continue
+        if held < 3:
+            a, b, c, held = e, a, b, held + 1
+            continue
+        i, j, k, m = index[a], index[b], index[c], index[e]
+        p, q, r, s = vals[a], vals[b], vals[c], vals[e]
+        for h in range(len(out)):
+            out[h] += p * table[i, h] + q * table[j, h] + r * table[k, h] + s * table[m, h]
+        held = 0
+    for _ in range(held):
+        i, p = index[a], vals[a]
+        for h in range(len(out)):
+            out[h] += p * table[i, h]
+        a, b = b, c
+
+
+@_serial
+def _run_start(rows: NDArray, part: int, parts: int) -> int:
+    """Where a part of the sorted `rows` begins, such that no two parts share a row."""
+    at = len(rows) * part // parts
+    while 0 < at < len(rows) and rows[at] == rows[at - 1]:
+        at += 1
+    return at
+
+
+@_parallel
+def _weighted_sums(
+    indptr: NDArray, cols: NDArray, vals: NDArray, table: NDArray, out: NDArray, parts: int
+) -> None:
+    for part in prange(parts):
+        low, high = len(cols) * part // parts, len(cols) * (part + 1) // parts
+        for row in range(len(out)):
+            if low <= (indptr[row] + indptr[row + 1]) // 2 < high:
+                _accumulate(out[row], table, cols, vals, indptr[row], indptr[row + 1])
+
+
+@_parallel
+def _sampled_dots(
+    rows: NDArray, cols: NDArray, left: NDArray, right: NDArray, out: NDArray, parts: int
+) -> None:
+    for part in prange(parts):
+        for e in range(len(cols) * part // parts, len(cols) * (part + 1) // parts):
+            row, col, total = rows[e], cols[e], np.float32(0)
+            for h in range(left.shape[1]):
+                total += left[row, h] * right[col, h]
+            out[e] = total
+
+
+@_serial
+def _radix_order(keys: NDArray) -> NDArray:
+    """A radix sort, whose cost follows the number of keys and not their range."""
+    order, spare = np.arange(len(keys)), np.empty(len(keys), np.int64)
+    largest, shift, mask = keys.max() if len(keys) else 0, 0, (1 << _RADIX_BITS) - 1
+    while largest >> shift:
+        starts = np.zeros(mask + 2, np.int64)
+        for key in keys:
+            starts[((key >> shift) & mask) + 1] += 1
+        starts = np.cumsum(starts)
+        for e in order:
+            digit = (keys[e] >> shift) & mask
+            spare[starts[digit]] = e
+            starts[digit] += 1
+        order, spare, shift = spare, order, shift + _RADIX_BITS
+    return order
+
+
+@_serial
+def _step_row(w: NDArray, m: NDArray, v: NDArray, summed: NDArray, rule: NDArray) -> None:
+    rate, momentum, l2, shrink = rule[1], rule[2], rule[3], rule[4]
+    if not rule[0]:
+        for h in range(len(w)):
+            m[h] = momentum * m[h] + summed[h] + l2 * w[h]
+            w[h] -= rate * m[h]
+        return
+    keep, gain, epsilon, fresh = rule[5], rule[6], rule[7], np.float32(1) - momentum
+    for h in range(len(w)):
+        g = summed[h] + l2 * w[h]
+        mean, square = momentum * m[h] + fresh * g, keep * v[h] + gain * g * g
+        m[h], v[h] = mean, square
+        w[h] = shrink * w[h] - rate * mean / (np.sqrt(square) + epsilon)
+
+
+@_parallel
+def _update(
+    weight: NDArray,
+    first: NDArray,
+    second: NDArray,
+    rows: NDArray,
+    sources: NDArray,
+    vals: NDArray,
+    factor: NDArray,
+    rule: NDArray,
+    parts: int,
+) -> None:
+    for part in prange(parts):
+        summed = np.empty(weight.shape[1], np.float32)
+        start, stop = _run_start(rows, part, parts), _run_start(rows, part + 1, parts)
+        while start < stop:
+            row, end = rows[start], start + 1
+            while end < stop and rows[end] == row:
+                end += 1
+            for h in range(len(summed)):
+                summed[h] = 0
+            _accumulate(summed, factor, sources, vals, start, end)
+            _step_row(weight[row], first[row], second[row], summed, rule)
+            start = end
+
+
+@_parallel
+def _catch_up(
+    weight: NDArray, velocity: NDArray, rows: NDArray, stamps: NDArray, missed: NDArray, parts: int
+) -> None:
+    now = len(missed) - 1
+    for part in prange(parts):
+        for e in range(_run_start(rows, part, parts), _run_start(rows, part + 1, parts)):
+            row, then = rows[e], stamps[rows[e]]
+            if then == now:
+                continue
+            a, b = missed[then, 0, 0], missed[then, 0, 1]
+            c, d = missed[then, 1, 0], missed[then, 1, 1]
+            for h in range(weight.shape[1]):
+                w, m = weight[row, h], velocity[row, h]
+                weight[row, h], velocity[row, h] = a * w + b * m, c * w + d * m
+            stamps[row] = now

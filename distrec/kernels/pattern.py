@@ -1,0 +1,119 @@
+"""Where a batch has entries, and the products that need only that."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from distrec.kernels import backend
+from distrec.kernels.backend import Gradient
+
+
+class ByColumn(NamedTuple):
+    """A pattern's entries sorted by column: the permutation, and their columns and rows."""
+
+    order: Tensor
+    cols: Tensor
+    rows: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The positions of a CSR matrix. indptr: int64 [rows + 1]. cols: int32 [entries].
+
+    Values travel beside a pattern, so that a step's layers share one sort of it.
+    """
+
+    indptr: Tensor
+    cols: Tensor
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """The row of each entry."""
+        counts = self.indptr.diff().int()
+        return torch.repeat_interleave(counts, output_size=len(self.cols))
+
+    @cached_property
+    def by_column(self) -> ByColumn:
+        order = backend.backend_for(self.cols).sort_order(self.cols)
+        return ByColumn(order, self.cols.index_select(0, order), self.rows.index_select(0, order))
+
+    def times(self, vals: Tensor, table: Tensor) -> Tensor:
+        """The matrix that holds `vals` here, times table [n, width]."""
+        return backend.backend_for(table).weighted_sums(
+            self.indptr, self.cols, vals.contiguous(), table.contiguous()
+        )
+
+    def transposed_times(self, vals: Tensor, factor: Tensor) -> Gradient:
+        """The transpose of that matrix times factor [rows, width], left as factors."""
+        order, cols, rows = self.by_column
+        return Gradient(cols, rows, vals.index_select(0, order), factor.contiguous())
+
+    def sample(self, left: Tensor, right: Tensor) -> Tensor:
+        """The entries of `left @ right.T` that lie in the pattern."""
+        return sampled_dots(self.rows, self.cols, left, right)
+
+    def row_sums(self, vals: Tensor) -> Tensor:
+        return vals.new_zeros(len(self)).index_add_(0, self.rows, vals)
+
+    def spread(self, per_row: Tensor) -> Tensor:
+        """Each entry's copy of its row's value."""
+        return per_row.index_select(0, self.rows)
+
+    def pick(self, per_column: Tensor) -> Tensor:
+        """Each entry's copy of its column's value."""
+        return per_column.index_select(0, self.cols)
+
+
+class Full:
+    """The pattern with every entry, for values that are a dense [rows, n]."""
+
+    def row_sums(self, vals: Tensor) -> Tensor:
+        return vals.sum(1)
+
+    def spread(self, per_row: Tensor) -> Tensor:
+        return per_row[:, None]
+
+    def pick(self, per_column: Tensor) -> Tensor:
+        return per_column
+
+
+def sampled_dots(rows: Tensor, cols: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """`left[rows[e]] · right[cols[e]]` for each e."""
+    return backend.backend_for(right).sampled_dots(
+        rows, cols, left.contiguous(), right.contiguous()
+    )
+
+
+def summed(gradient: Gradient, height: int) -> Tensor:
+    """A gradient's factors multiplied out, to [height, width]."""
+    rows = torch.arange(height + 1, dtype=torch.int32, device=gradient.rows.device)
+    pattern = Pattern(torch.searchsorted(gradient.rows, rows), gradient.sources)
+    return pattern.times(gradient.vals, gradient.factor)
+
+
+def merged(gradients: list[Gradient]) -> Gradient:
+    """The sum of several gradients of one table, still as factors."""
+    if len(gradients) == 1:
+        return gradients[0]
+    starts = [0]
+    for gradient in gradients:
+        starts.append(starts[-1] + len(gradient.factor))
+    rows = torch.cat([g.rows for g in gradients])
+    sources = torch.cat([g.sources + start for g, start in zip(gradients, starts, strict=False)])
+    vals = torch.cat([g.vals for g in gradients])
+    order = backend.backend_for(rows).sort_order(rows)
+    entries = (part.index_select(0, order) for part in (rows, sources, vals))
+    return Gradient._make((*entries, torch.cat([g.factor for g in gradients])))
+
+
+def row_by_row(matrix: Tensor, rows: Tensor | None = None) -> Gradient:
+    """The gradient that gives `matrix[i]` to row `rows[i]` (sorted), or else to row i."""
+    sources = torch.arange(len(matrix), dtype=torch.int32, device=matrix.device)
+    ones = matrix.new_ones(len(matrix))
+    return Gradient(sources if rows is None else rows, sources, ones, matrix.contiguous())

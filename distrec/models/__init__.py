@@ -1,0 +1,1 @@
+"""The models: each one's network, loss, phases and recipe."""

@@ -1,0 +1,168 @@
+"""What DeepAE and REVAE share: the two wide layers, hiding, the losses and the scorer."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from distrec.data.dataset import Side, TableName
+from distrec.kernels.pattern import Full, Pattern
+from distrec.kernels.table import Table
+from distrec.models.base import Context, Loss, Model, Phase, xavier
+from distrec.models.batch import Batch
+from distrec.models.encoder import ACTIVATIONS, Encoder, Inputs, Layer, RatingInputs
+from distrec.models.scorer import Scorer
+from distrec.models.solver import RatingSolver
+from distrec.settings.job import Request
+from distrec.settings.models import AutoencoderSettings
+
+_UNEXPLAINED = 0.6  # the share of the ratings' variance that folding in takes for noise
+
+
+class Pass(NamedTuple):
+    """A forward pass up to the output layer, and the penalty that it adds to the loss."""
+
+    hidden: Tensor
+    row_bias: Tensor | None
+    penalty: Tensor | float
+
+
+class Autoencoder(Model):
+    """A subclass supplies the layers between the wide ones."""
+
+    output_activation = "linear"
+
+    def __init__(
+        self, settings: AutoencoderSettings, context: Context, widths: tuple[int, int], tied: bool
+    ) -> None:
+        super().__init__(settings, context)
+        self.shared = settings
+        self.columns: Side = "items" if settings.rows == "users" else "users"
+        counts = context.baseline.side(self.columns).counts
+        self.inputs = self._inputs()
+
+        def table(width: int) -> Table:
+            return Table(xavier(len(counts), width), self.columns, context.precision)
+
+        self.first = table(widths[0])
+        self.marks = table(widths[0]) if settings.marker else None
+        self.first_bias = nn.Parameter(torch.zeros(widths[0]))
+        self.last = self.first if tied else table(widths[1])
+        start = torch.zeros(len(counts))
+        if settings.loss == "multinomial":
+            start += (counts.to(start.device) + 0.5).log()
+        self.last_bias = Table((start - start.mean())[:, None], self.columns)
+
+    @abstractmethod
+    def middle(self, x: Tensor) -> tuple[Tensor, Tensor | float]:
+        """From the first layer's sums to the last layer's inputs, with noise. Also a penalty."""
+
+    @abstractmethod
+    def layers(self) -> list[Layer]:
+        """The same, without noise."""
+
+    @staticmethod
+    def ranks(asked: Request) -> bool | None:
+        return asked["loss"] == "multinomial" if "loss" in asked else None
+
+    def tables(self) -> set[TableName]:
+        return {self.shared.rows}
+
+    def phases(self) -> Iterator[Phase]:
+        yield Phase(self.shared.rows, self.context.train.batch_size, self.step)
+
+    def step(self, batch: Batch) -> Iterator[Loss]:
+        yield self.loss(batch)[0]
+
+    def loss(self, batch: Batch) -> tuple[Loss, Pass]:
+        pattern, targets = batch.pattern, self.inputs.standardised(batch.vals)
+        visible = torch.ones_like(targets)
+        weights = visible
+        if self.shared.hide:
+            visible = (torch.rand_like(targets) >= self.shared.hide).float()
+            weights = 1 - visible
+        state = self.run(pattern, self.inputs.visible(pattern, targets, visible))
+        if self.shared.loss == "multinomial":
+            total, count = self._multinomial(batch, state.hidden, weights)
+        else:
+            if self.shared.hide:
+                weights = weights + self.shared.visible_weight * visible
+            total = (weights * (self.outputs(pattern, state) - targets).square()).sum()
+            count = weights.sum()
+        return Loss(total + state.penalty, count), state
+
+    def run(self, pattern: Pattern | Full, inputs: Inputs) -> Pass:
+        x = self.first.embed(pattern, inputs.vals) + self.first_bias
+        if self.marks is not None and inputs.marks is not None:
+            x = x + self.marks.embed(pattern, inputs.marks)
+        hidden, penalty = self.middle(x)
+        return Pass(hidden, inputs.row_bias, penalty)
+
+    def outputs(self, pattern: Pattern | Full, state: Pass) -> Tensor:
+        """The standardised ratings that a pass predicts at a pattern."""
+        y = self.last.score(pattern, state.hidden)
+        if isinstance(pattern, Full):
+            y = y + self.last_bias.whole().T
+        else:
+            y = y + self.last_bias.score(pattern, state.hidden.new_ones(len(pattern), 1))
+        if self.inputs.column_bias is not None and state.row_bias is not None:
+            y = y + pattern.pick(self.inputs.column_bias) + pattern.spread(state.row_bias)
+        return ACTIVATIONS[self.output_activation](y)
+
+    def scorer(self) -> Scorer:
+        inputs, marks = self.inputs, self.marks.whole() if self.marks else None
+        layers = [Layer(None, self.first_bias, "linear"), *self.layers()]
+        encoder = Encoder(inputs, self.first.whole(), marks, layers, biased=True)
+        bias = self.last_bias.whole()
+        if inputs.column_bias is not None:
+            bias = bias + inputs.column_bias[:, None]
+        columns = torch.cat([self.last.whole(), torch.ones_like(bias), bias], 1)
+        output = inputs.mean, inputs.spread, self.output_activation
+        if self.shared.rows == "users":
+            return Scorer(columns, None, encoder, None, *output)
+        items = self.context.encode_all("items", encoder, columns.shape[1])
+        baseline = self.context.baseline
+        trained = baseline.users.counts.nonzero()[:, 0]
+        # An output activation is as good as linear over the range of the ratings.
+        unit = inputs.spread * float(ACTIVATIONS[self.output_activation](torch.tensor(4.0))) / 4
+        noise = _UNEXPLAINED * (baseline.spread / unit) ** 2
+        solver = RatingSolver(items, columns, trained, inputs.mean, unit, noise)
+        return Scorer(items, columns, solver, None, *output)
+
+    def _inputs(self) -> RatingInputs:
+        baseline, settings = self.context.baseline, self.shared
+        if settings.centre == "none" or settings.loss == "multinomial":
+            return RatingInputs(row_scale=settings.row_scale)
+        bias = baseline.side(self.columns).values.to(self.context.device) / baseline.spread
+        return RatingInputs(
+            baseline.mean,
+            baseline.spread,
+            bias if settings.centre == "biases" else None,
+            baseline.side(settings.rows).shrink,
+            settings.row_scale,
+        )
+
+    def _multinomial(self, batch: Batch, hidden: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+        """The negative log-likelihood of the wanted entries, among all that are not visible."""
+        pattern, width = batch.pattern, len(self.last.weight)
+        if width <= 2 * self.shared.samples:
+            logits = self.last.score(Full(), hidden) + self.last_bias.whole().T
+            places = pattern.cols
+        else:
+            drawn = torch.randint(width, (self.shared.samples,), device=hidden.device).int()
+            kept, places = torch.cat([pattern.cols, drawn]).unique(return_inverse=True)
+            places = places[: len(pattern.cols)]
+            # A drawn item stands for all those that were left out.
+            stands_for = hidden.new_full((len(kept),), width / self.shared.samples)
+            offset = stands_for.index_fill_(0, places, 1).log() + self.last_bias.take(kept)[:, 0]
+            precision = self.last.precision
+            logits = (hidden.to(precision) @ self.last.take(kept).to(precision).T) + offset
+        flat = pattern.rows.long() * logits.shape[1] + places
+        logits = logits.flatten().index_add_(0, flat, (wanted - 1) * 1e4).view_as(logits)
+        weights = wanted * batch.vals * pattern.spread(pattern.indptr.diff().clamp(min=1).rsqrt())
+        likelihoods = F.log_softmax(logits, 1).flatten().index_select(0, flat)
+        return -(weights * likelihoods).sum(), weights.sum()

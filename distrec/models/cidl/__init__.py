@@ -1,0 +1,1 @@
+"""CIDL: Feng, Situ and Ni's form of Wang, Wang and Yeung's collaborative deep learning, 2015."""

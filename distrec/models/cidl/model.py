@@ -1,0 +1,175 @@
+"""CIDL's objective, and the three ways to fit it.
+
+    λu/2 Σ|u_i - g_e(r_i)|² + λv/2 Σ|v_j - f_e(x_j)|² + λn Σ text loss(x_j) + λw/2 |W|²
+        + Σ C_ij/2 (R_ij - u_i·v_j)²
+
+f_e is the text's code, and g_e the code of a user's feedback. Each is 0 without its network.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from distrec.data.dataset import Side, TableName
+from distrec.kernels.table import Table
+from distrec.models.base import Context, Loss, Model, Phase, Shape, Treatment
+from distrec.models.batch import Batch
+from distrec.models.cidl.network import Network
+from distrec.models.cidl.recipe import cidl_recipe
+from distrec.models.encoder import Encoder
+from distrec.models.scorer import Scorer, Stack
+from distrec.models.solver import InteractionSolver
+from distrec.settings.job import Request
+from distrec.settings.models import CIDLSettings
+
+_SOLVE_ROWS = 1024  # for each worker; their vectors then stay in the cache
+
+
+class Factors(nn.Module):
+    """One state of the model: U, V and the networks that give their prior means."""
+
+    def __init__(self, settings: CIDLSettings, context: Context) -> None:
+        super().__init__()
+        self.settings, data = settings, context.dataset.manifest
+        self.users = Table(torch.zeros(data.users, settings.factors), "users")
+        start = torch.randn(data.items, settings.factors) * 0.1 / settings.factors**0.5
+        self.items = Table(start, "items")
+        self.text = self.feedback = None
+        if settings.text and data.words:
+            idf = torch.tensor(context.dataset.vocabulary["idf"].to_numpy(), device=context.device)
+            self.text = Network(settings, "words", idf, context.precision)
+        if settings.user_autoencoder:
+            evenly = torch.ones(data.items, device=context.device)
+            self.feedback = Network(settings, "items", evenly, context.precision)
+
+    def vectors(self, side: Side) -> Table:
+        return self.users if side == "users" else self.items
+
+    def precision(self, side: Side) -> float:
+        return self.settings.lambda_u if side == "users" else self.settings.lambda_v
+
+    def solver(self, side: Side) -> InteractionSolver:
+        other = self.vectors("items" if side == "users" else "users").whole().detach()
+        prior = self.feedback.encoder() if side == "users" and self.feedback else None
+        settings = self.settings
+        return InteractionSolver(
+            other, settings.confidence, settings.background, self.precision(side), prior
+        )
+
+    def scorer(self) -> Scorer:
+        solver, from_text = self.solver("users"), self.text.encoder() if self.text else None
+        return Scorer(solver.vectors, self.users.whole(), solver, from_text)
+
+
+class CIDL(Model):
+    drawn: Tensor
+
+    def __init__(self, settings: CIDLSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.settings = settings
+        self.now = Factors(settings, context)
+        self.temperature = settings.posterior_temperature if settings.solver == "bayes" else 0.0
+        kept = settings.draws if self.temperature else 0
+        self.draws = nn.ModuleList(Factors(settings, context) for _ in range(kept))
+        self.register_buffer("drawn", torch.tensor(0))
+
+    @staticmethod
+    def recipe(shape: Shape, asked: Request) -> Request:
+        return cidl_recipe(shape, asked)
+
+    def tables(self) -> set[TableName]:
+        return {"users", "items", "text"} if self.now.text else {"users", "items"}
+
+    def treatment(self, name: str) -> Treatment | None:
+        if name.startswith("draws"):
+            return None
+        if name.startswith(("now.users", "now.items")):
+            return Treatment(decay=0.0) if self.settings.solver == "sgd" else None
+        # The loop descends the objective over the number of rows.
+        data = self.context.dataset.manifest
+        rows = data.items if name.startswith("now.text") else data.users
+        decay = 0.0 if "bias" in name else 1.0
+        return Treatment(1.0, decay, self.settings.lambda_w / rows, self.temperature / rows)
+
+    def phases(self) -> Iterator[Phase]:
+        now, size = self.now, self.context.train.batch_size
+        if now.text:
+            yield Phase("text", size, partial(self._train_network, now.text, "items"))
+        if now.feedback:
+            yield Phase("users", size, partial(self._train_network, now.feedback, "users"))
+        for side in ("items", "users"):
+            with torch.no_grad():
+                priors, solver = self._priors(side), now.solver(side)
+            if self.settings.solver == "sgd":
+                yield Phase(side, size, partial(self._descend, side, solver, priors, gram(solver)))
+            else:
+                rows = _SOLVE_ROWS * self.context.group.size
+                yield Phase(side, rows, partial(self._solve, side, solver, priors))
+        if self.draws:
+            self.draws[int(self.drawn) % len(self.draws)].load_state_dict(now.state_dict())
+            self.drawn += 1
+
+    def scorer(self) -> Scorer:
+        if not self.drawn:
+            return self.now.scorer()
+        # End to end, the draws' vectors give the sum of their predictions.
+        draws = [draw.scorer() for draw in list(self.draws)[: int(self.drawn)]]
+        return Scorer(
+            torch.cat([draw.items for draw in draws], 1),
+            torch.cat([draw.users for draw in draws], 1),
+            Stack([draw.from_history for draw in draws]),
+            Stack([draw.from_text for draw in draws]) if self.now.text else None,
+            spread=1 / len(draws),
+        )
+
+    def _priors(self, side: Side) -> Tensor | None:
+        network = self.now.feedback if side == "users" else self.now.text
+        if network is None:
+            return None
+        table: TableName = "users" if side == "users" else "text"
+        return self.context.encode_all(table, network.encoder(), self.settings.factors)
+
+    def _train_network(self, network: Network, side: Side, batch: Batch) -> Iterator[Loss]:
+        codes, own_loss = network(batch)
+        total = self.settings.lambda_n * own_loss
+        if self.settings.coupled:
+            # The vector of a row with no feedback only echoes its code, and teaches nothing.
+            counts = self.context.baseline.side(side).counts.to(codes.device)
+            gaps = (self.now.vectors(side).whole().detach()[batch.ids] - codes).square().sum(1)
+            total = total + self.now.precision(side) / 2 * (gaps * (counts[batch.ids] > 0)).sum()
+        yield Loss(total, len(batch.ids))
+
+    @torch.no_grad()
+    def _solve(
+        self, side: Side, solver: InteractionSolver, priors: Tensor | None, batch: Batch
+    ) -> list[Loss]:
+        vectors, prior = self.now.vectors(side).weight, None if priors is None else priors[batch.ids]
+        solved = solver.solve(
+            batch.pattern,
+            batch.vals,
+            prior,
+            vectors[batch.ids],
+            self.settings.solver_steps,
+            self.temperature,
+        )
+        if prior is not None:
+            solved = torch.where(batch.pattern.indptr.diff()[:, None] > 0, solved, prior)
+        for ids, rows in self.context.group.gather([batch.ids, solved]):
+            vectors[ids] = rows
+        return []
+
+    def _descend(
+        self, side: Side, solver: InteractionSolver, priors: Tensor | None, gram: Tensor, batch: Batch
+    ) -> Iterator[Loss]:
+        """A gradient step on the terms of the objective that hold this batch's vectors."""
+        ids, order = batch.ids.sort()
+        x = self.now.vectors(side).take(ids)[order.argsort()]
+        scores = self.now.vectors("items" if side == "users" else "users").score(batch.pattern, x)
+        yield Loss(scores.sum(), len(ids))
+
+
+def gram(solver):
+    return solver.vectors.T @ solver.vectors

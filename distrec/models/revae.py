@@ -1,0 +1,56 @@
+"""REVAE: the variational autoencoder for ratings of Chen, Qian and others, 2021."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from distrec.models.autoencoder import Autoencoder
+from distrec.models.base import Context, Shape, Treatment, xavier
+from distrec.models.encoder import Layer
+from distrec.models.recipe import autoencoder_recipe
+from distrec.settings.base import merge
+from distrec.settings.job import Request
+from distrec.settings.models import REVAESettings
+
+_SMALL_LOG_VARIANCE = -6.0
+
+
+class REVAE(Autoencoder):
+    """z_I = sigmoid(Wx + b), and z_S ~ N(μ(z_I), σ²(z_I)) rebuilds x. Predictions use μ."""
+
+    def __init__(self, settings: REVAESettings, context: Context) -> None:
+        super().__init__(settings, context, (settings.hidden, settings.latent), tied=False)
+        self.settings = settings
+        shape, gentle = (settings.latent, settings.hidden), settings.identity_start
+        self.mean = nn.Parameter(torch.eye(*shape) if gentle else xavier(*shape))
+        self.mean_bias = nn.Parameter(torch.zeros(settings.latent))
+        if settings.variational:
+            self.variance = nn.Parameter(torch.zeros(shape) if gentle else xavier(*shape))
+            start = _SMALL_LOG_VARIANCE if gentle else 0.0
+            self.variance_bias = nn.Parameter(torch.full((settings.latent,), start))
+
+    @staticmethod
+    def recipe(shape: Shape, asked: Request) -> Request:
+        width, shared = autoencoder_recipe(shape, asked)
+        return merge(shared, {"model": {"hidden": width, "latent": width}})
+
+    def treatment(self, name: str) -> Treatment | None:
+        if self.settings.identity_start and name.startswith(("mean", "variance")):
+            return Treatment(rate=0.1, decay=0.0)
+        return super().treatment(name)
+
+    def layers(self) -> list[Layer]:
+        return [Layer(None, None, "sigmoid"), Layer(self.mean, self.mean_bias, "linear")]
+
+    def middle(self, x: Tensor) -> tuple[Tensor, Tensor | float]:
+        squash, to_mean = self.layers()
+        hidden = squash(x)
+        if self.settings.hidden_noise:
+            hidden = hidden + self.settings.hidden_noise * torch.randn_like(hidden)
+        mean = to_mean(hidden)
+        if not self.settings.variational:
+            return F.dropout(mean, self.settings.dropout), 0.0
+        log_variance = F.linear(hidden, self.variance, self.variance_bias)
+        sample = mean + (log_variance / 2).exp() * torch.randn_like(mean)
+        divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
+        return F.dropout(sample, self.settings.dropout), self.settings.kl_weight * divergence

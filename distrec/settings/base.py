@@ -1,0 +1,77 @@
+"""The base of every group of settings, and readable errors for wrong ones."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from distrec.errors import DistrecError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Check values. `prefix` is how the user names this group, such as `train.` or `--`."""
+
+        def spelt(name: str) -> str:
+            return prefix + (name.replace("_", "-") if prefix == "--" else name)
+
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown("setting", spelt(str(name)), [spelt(n) for n in cls.model_fields])
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = first["msg"].removeprefix("Value error, ").rstrip(".")
+            if not first["loc"]:
+                raise DistrecError(f"{reason}.") from None
+            name = ".".join(str(part) for part in first["loc"] if isinstance(part, str))
+            raise DistrecError(f"{spelt(name)} cannot be {first['input']!r}: {reason}.") from None
+
+
+def unknown(kind: str, name: str, known: list[str]) -> DistrecError:
+    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)
+    return DistrecError(f"There is no {kind} {name}. Did you mean {nearest[0]}?")
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested mappings laid over each other. Later ones win."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            below = merged.get(key)
+            if isinstance(value, Mapping):
+                value = merge(below if isinstance(below, Mapping) else {}, value)
+            merged[key] = value
+    return merged
+
+
+def nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """`{"train.lr": 1}` as `{"train": {"lr": 1}}`."""
+    layers = []
+    for key, value in dotted.items():
+        *groups, name = str(key).split(".")
+        layer = {name: value}
+        for group in reversed(groups):
+            layer = {group: layer}
+        layers.append(layer)
+    return merge(*layers)
+
+
+def dotted(tree: Any, prefix: str = "") -> dict[str, Any]:
+    """The reverse of `nested`. Lists of groups are numbered."""
+    if isinstance(tree, list) and tree and isinstance(tree[0], Mapping):
+        tree = dict(enumerate(tree))
+    if not isinstance(tree, Mapping):
+        return {prefix.rstrip("."): tree}
+    return {k: v for key, sub in tree.items() for k, v in dotted(sub, f"{prefix}{key}.").items()}

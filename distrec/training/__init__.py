@@ -1,0 +1,1 @@
+"""One loop for every model, alone and among workers, with its optimisers, checkpoints and logs."""

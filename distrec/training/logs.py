@@ -1,0 +1,82 @@
+"""What a run tells of its progress: events for the caller, `metrics.jsonl` and TensorBoard."""
+
+import io
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+from upath import UPath
+
+from distrec import storage
+from distrec.inference.run import read_records
+from distrec.progress import Progress, duration
+
+Record = dict[str, Any]
+"""One epoch's line of `metrics.jsonl`."""
+
+
+class Status(NamedTuple):
+    """Where training stands. `record` is there when an epoch has just ended."""
+
+    member: str
+    position: float  # in epochs
+    epochs: int
+    ratings_per_second: float
+    seconds_left: float
+    validation: str
+    record: Record | None = None
+
+
+Observer = Callable[[Status | str], None]
+"""Is told each status, and notes for the user."""
+
+
+def show(progress: Progress, event: Status | str) -> None:
+    if isinstance(event, str):
+        progress.note(event)
+        return
+    epoch = event.record["epoch"] if event.record else int(event.position) + 1
+    parts = [
+        f"{event.ratings_per_second:,.0f} ratings/s",
+        event.validation,
+        f"{duration(event.seconds_left)} left",
+    ]
+    progress.status(
+        f"{event.member} epoch {epoch}/{event.epochs}",
+        event.position / event.epochs,
+        ", ".join(filter(None, parts)),
+        milestone=event.record is not None,
+    )
+
+
+class Log:
+    """A member's records, after those of the members before it.
+
+    The files are written whole each time, since object stores cannot append, and so that a resumed
+    run shows no epoch twice.
+    """
+
+    def __init__(self, lines: UPath, board: UPath, member: str) -> None:
+        self.lines, self.board = lines, board / member / "events.out.tfevents.distrec"
+        self.earlier = [record for record in read_records(lines) if record["member"] != member]
+        self._events = io.BytesIO()
+        self._written = 0
+        RecordWriter(self._events).write(Event(file_version="brain.Event:2").SerializeToString())
+
+    def write(self, records: list[Record]) -> None:
+        text = "".join(json.dumps(record) + "\n" for record in [*self.earlier, *records])
+        storage.write_text(self.lines, text)
+        for record in records[self._written :]:
+            values = [
+                Summary.Value(tag=name, simple_value=value)
+                for name, value in record.items()
+                if isinstance(value, float) and name != "time"
+            ]
+            event = Event(wall_time=record["time"], step=record["epoch"], summary=Summary(value=values))
+            RecordWriter(self._events).write(event.SerializeToString())
+        self._written = len(records)
+        storage.make_folder(self.board.parent)
+        self.board.write_bytes(self._events.getvalue())  # in place: TensorBoard keeps it open

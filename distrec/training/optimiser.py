@@ -1,0 +1,166 @@
+"""One optimiser for every parameter, wide or not, on the fused update kernel."""
+
+import math
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from distrec.kernels import backend
+from distrec.kernels.backend import Gradient, Rule
+from distrec.kernels.pattern import merged, row_by_row
+from distrec.kernels.table import Table
+from distrec.models.base import Loss, Model, Treatment
+from distrec.models.group import Group
+from distrec.settings.job import Train
+
+_BETA2 = 0.999
+_RMSPROP_KEEP = 0.99
+_LONGEST_DEBT = 1024  # the steps after which every idle row catches up
+
+
+def step_rule(train: Train, treatment: Treatment, rate: float, step: int) -> Rule:
+    """The coefficients that give torch.optim's update, at a step counted from 1."""
+    rate, decay = rate * treatment.rate, train.weight_decay * treatment.decay
+    l2 = treatment.l2 + (0.0 if train.optimizer == "adamw" else decay)
+    if train.optimizer == "momentum":
+        return Rule(False, rate, train.momentum, l2)
+    if train.optimizer == "adagrad":
+        return Rule(True, rate, 0.0, l2, keep=1.0, gain=1.0, epsilon=1e-10)
+    if train.optimizer == "rmsprop":
+        return Rule(True, rate, 0.0, l2, keep=_RMSPROP_KEEP, gain=1 - _RMSPROP_KEEP, epsilon=1e-8)
+    unbias = math.sqrt(1 - _BETA2**step)
+    shrink = 1 - rate * decay if train.optimizer == "adamw" else 1.0
+    rate *= unbias / (1 - train.momentum**step)
+    return Rule(True, rate, train.momentum, l2, shrink, _BETA2, 1 - _BETA2, 1e-8 * unbias)
+
+
+class Slot(nn.Module):
+    """A parameter's optimiser state."""
+
+    first: Tensor
+    second: Tensor
+    steps: Tensor
+
+    def __init__(
+        self, weight: Tensor, table: Table | None, treatment: Treatment, train: Train
+    ) -> None:
+        super().__init__()
+        self.held = weight, table  # in a tuple, to stay out of this module's state
+        self.treatment, self.train_settings = treatment, train
+        self.matrix = weight.detach().view(-1, weight.shape[-1])
+        width = 0 if train.optimizer == "momentum" else self.matrix.shape[1]
+        self.register_buffer("first", torch.zeros_like(self.matrix))
+        self.register_buffer("second", self.matrix.new_zeros(len(self.matrix), width or 1))
+        self.register_buffer("steps", torch.tensor(0, device="cpu"))
+
+    def take_dense_gradient(self) -> Tensor | None:
+        """The gradient that every row shares in, if there is one."""
+        weight, table = self.held
+        gradient, weight.grad = weight.grad, None
+        if table is not None and table.dense:
+            left, right = (torch.cat(factors) for factors in zip(*table.dense, strict=True))
+            table.dense.clear()
+            product = self._product.copy_(left.T @ right)
+            gradient = product if gradient is None else product.add_(gradient)
+        return None if gradient is None else gradient.contiguous().view_as(self.matrix)
+
+    def take_sparse_gradients(self) -> list[Gradient]:
+        table = self.held[1]
+        if table is None:
+            return []
+        gradients, table.sparse = table.sparse, []
+        return gradients
+
+    def apply_gradient(self, gradient: Gradient, rate: float) -> Rule:
+        self.steps += 1
+        rule = step_rule(self.train_settings, self.treatment, rate, int(self.steps))
+        backend.backend_for(self.matrix).update(self.matrix, self.first, self.second, gradient, rule)
+        return rule
+
+    @cached_property
+    def _product(self) -> Tensor:
+        """Kept, because a fresh allocation of this size costs more than the product."""
+        return torch.empty_like(self.matrix)
+
+
+class DeferredSlot(Slot):
+    """Exact momentum for a table, at the cost of the touched rows.
+
+    An idle row's step is linear in its weight and velocity. `missed[k]` is the product of the
+    steps since the k-th, which a row with stamp k receives when it is next read.
+    """
+
+    stamps: Tensor
+    missed: Tensor
+    now: Tensor
+
+    def __init__(self, weight: Tensor, table: Table, treatment: Treatment, train: Train) -> None:
+        super().__init__(weight, table, treatment, train)
+        self.register_buffer("stamps", weight.new_zeros(len(weight), dtype=torch.int32))
+        self.register_buffer("missed", torch.eye(2, device=weight.device).repeat(_LONGEST_DEBT, 1, 1))
+        self.register_buffer("now", torch.tensor(0, device="cpu"))
+        table.before_read = self.catch_up
+
+    def catch_up(self, rows: Tensor | None) -> None:
+        if not (now := int(self.now)):
+            return
+        every = torch.arange(len(self.matrix), dtype=torch.int32, device=self.matrix.device) if rows is None else rows
+        backend.backend_for(self.matrix).catch_up(
+            self.matrix, self.first, every, self.stamps, self.missed[: now + 1]
+        )
+        if rows is None:
+            self.missed[: now + 1] = torch.eye(2)
+            self.stamps.zero_()
+            self.now.zero_()
+
+    def apply_gradient(self, gradient: Gradient, rate: float) -> Rule:
+        self.catch_up(gradient.rows)
+        rule = super().apply_gradient(gradient, rate)
+        idle = [[1 - rule.rate * rule.l2, -rule.rate * rule.momentum], [rule.l2, rule.momentum]]
+        self.now += 1
+        now = int(self.now)
+        self.missed[:now] = self.missed.new_tensor(idle) @ self.missed[:now]
+        self.stamps.index_fill_(0, gradient.rows.long(), now)
+        if now == _LONGEST_DEBT - 1:
+            self.catch_up(None)
+        return rule
+
+
+class Optimiser(nn.Module):
+    """Gives every worker the update that one worker would make on all their rows."""
+
+    def __init__(self, model: Model, train: Train, group: Group) -> None:
+        super().__init__()
+        self.group, self.slots, tables = group, [], model.wide_tables()
+        for name, weight in model.named_parameters():
+            if (treatment := model.treatment(name)) is None:
+                continue
+            if name in tables and train.optimizer == "momentum":
+                slot: Slot = DeferredSlot(weight, tables[name], treatment, train)
+            else:
+                slot = Slot(weight, tables.get(name), treatment, train)
+            self.slots.append(slot)
+            self.add_module(name.replace(".", "-"), slot)
+
+    def step(self, loss: Loss, rate: float) -> Tensor:
+        """Descend a loss. Returns its value over all workers."""
+        count = torch.as_tensor(loss.count, dtype=torch.float32, device=loss.total.device)
+        totals = torch.stack([loss.total.detach(), count])
+        self.group.sum(totals)
+        count = torch.where(totals[1] > 0, totals[1], 1)
+        (loss.total / count).backward()
+        gradients: dict[Slot, list[Gradient]] = {slot: [] for slot in self.slots}
+        dense = {s: g for s in self.slots if (g := s.take_dense_gradient()) is not None}
+        self.group.sum(*dense.values())
+        for slot, matrix in dense.items():
+            gradients[slot].append(row_by_row(matrix))
+        # Gathering a wide layer's factors moves far fewer bytes than summing its gradient.
+        sparse = [(slot, g) for slot in self.slots for g in slot.take_sparse_gradients()]
+        for tensors in self.group.gather([tensor for _, g in sparse for tensor in g]):
+            for at, (slot, _) in enumerate(sparse):
+                gradients[slot].append(Gradient(*tensors[4 * at : 4 * at + 4]))
+        for slot, parts in gradients.items():
+            if parts:
+                slot.apply_gradient(merged(parts), rate)
+        return totals[0] / count

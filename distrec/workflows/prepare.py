@@ -1,0 +1,59 @@
+"""`prepare`: from the user's files to a dataset folder that appears only when it is whole."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from upath import UPath
+
+from distrec import storage
+from distrec.data.build import build_dataset
+from distrec.data.dataset import BAD_ROWS, Dataset, Manifest
+from distrec.data.reading.values import day
+from distrec.errors import DistrecError
+from distrec.progress import Progress
+from distrec.settings.data import Preparing
+
+
+def prepare(ratings: Any, out: storage.Location, options: Preparing, progress: Progress) -> Dataset:
+    folder = storage.locate(out)
+    if storage.contents(folder):
+        raise DistrecError(f"{out} is not empty. Choose another --out, or remove it.")
+    with prepared(ratings, options, progress) as dataset:
+        return dataset.copy_to(folder)
+
+
+@contextmanager
+def prepared(ratings: Any, options: Preparing, progress: Progress) -> Iterator[Dataset]:
+    """The ratings as a dataset in the scratch folder."""
+    if options.scratch:
+        Path(options.scratch).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="distrec-", dir=options.scratch) as root:
+        folder = UPath(root, "dataset").absolute()
+        folder.mkdir()
+        with tempfile.TemporaryDirectory(dir=root) as scratch:
+            dataset = build_dataset(ratings, folder, options, Path(scratch), progress)
+        progress.note(summary(dataset.manifest))
+        yield dataset
+
+
+def summary(data: Manifest) -> str:
+    roles = ", ".join(f"{role} = {column}" for role, column in data.columns.items())
+    what = f"ratings from {data.lowest:g} to {data.highest:g}"
+    lines = [
+        f"Columns: {roles}.",
+        f"{data.users:,} users, {data.items:,} items, {data.ratings:,} "
+        + (what if data.feedback == "explicit" else "interactions")
+        + (f", and text with {data.words:,} words." if data.words else "."),
+        f"Train {data.train:,}, validation {data.valid:,}, test {data.test:,}.",
+    ]
+    if data.first_time is not None and data.last_time is not None:
+        lines.append(f"Dates: {day(data.first_time)} to {day(data.last_time)}.")
+    how = {
+        "repeats": " (the latest wins)" if data.feedback == "explicit" else " (merged)",
+        "bad rows": f" (listed in the dataset's {BAD_ROWS})",
+    }
+    lines += [f"Left out: {n:,} {cause}{how.get(cause, '')}." for cause, n in data.dropped.items()]
+    return "\n".join(lines)
