@@ -1,0 +1,82 @@
+"""Autoencoder recommenders on sparse kernels, from a laptop to a Ray cluster.
+
+    model = distrec.train(ratings, out="runs/first")
+    model.recommend(users=["42"], n=10)
+
+Heavy libraries are imported on first use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from distrec.errors import DistrecError, DivergedError
+
+if TYPE_CHECKING:
+    from distrec.inference.recommender import Recommender
+    from distrec.storage import Location
+
+__all__ = ["DistrecError", "DivergedError", "blend", "info", "load", "prepare", "train"]
+
+
+def prepare(ratings: Any, out: Location, *, quiet: bool = False, **options: Any) -> dict[str, Any]:
+    """Make a dataset and describe it. `options` are those of `distrec prepare`, as keywords."""
+    from distrec.progress import Progress
+    from distrec.settings.data import Preparing
+    from distrec.workflows import prepare
+
+    return info(prepare.prepare(ratings, out, Preparing.parse(options), Progress(quiet)).folder)
+
+
+def train(
+    ratings: Any,
+    out: Location,
+    *,
+    model: str | None = None,
+    job: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    refit: bool = False,
+    init: Location | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Recommender:
+    """Train on a dataset, or on ratings: a path, a DataFrame or an Arrow table.
+
+    `settings` is what `--set` gives, such as `{"train.lr": 0.001}`. `options` are the other options
+    of `distrec train`, as keywords: `workers=2`, `split="random"`.
+    """
+    from distrec.progress import Progress
+    from distrec.settings.compute import Compute
+    from distrec.settings.job import make_request, with_shortcuts
+    from distrec.workflows import train
+
+    request = make_request(job, model, with_shortcuts(settings or {}, epochs, seed, refit))
+    compute = Compute.parse({key: options.pop(key) for key in Compute.model_fields if key in options})
+    train.train(ratings, out, request, options, compute, Progress(quiet), init)
+    return load(out, quiet=quiet)
+
+
+def load(run: Location, *, quiet: bool = False) -> Recommender:
+    from distrec import storage
+    from distrec.inference.recommender import Recommender
+    from distrec.inference.run import Run
+    from distrec.progress import Progress
+
+    return Recommender(Run(storage.locate(run)), Progress(quiet))
+
+
+def blend(runs: Sequence[Location], out: Location) -> Recommender:
+    """Combine runs on one split, with weights fitted on their validation predictions."""
+    from distrec.workflows import blend
+
+    return load(blend.blend(runs, out).folder)
+
+
+def info(folder: Location) -> dict[str, Any]:
+    """What a dataset, a run or a sweep holds."""
+    from distrec.workflows import info
+
+    return info.info(folder)

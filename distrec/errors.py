@@ -12,6 +12,10 @@ class DivergedError(DistrecError):
     """Training met a loss or a weight that is not finite."""
 
 
+class Stopped(Exception):
+    """Training was asked to stop, and has left a checkpoint."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import a module that comes with an extra, or say how to install it."""
     try:

@@ -15,6 +15,7 @@ from upath import UPath
 from distrec.errors import DistrecError, require
 
 Location = str | os.PathLike[str] | UPath
+LOCATION_TYPES = (str, os.PathLike, UPath)
 _EXTRAS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 _PARTIAL = ".partial"
 

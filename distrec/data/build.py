@@ -84,17 +84,9 @@ class _Builder:
             events = len(entries["rows"])
             if cutoff is not None:
                 splits.split_by_time(entries, cutoff, self.draws, options)
-            add_up = implicit and options.threshold is None
-            entries = splits.merge_repeats(entries, add_up, self.dropped)
-            if add_up:
-                entries = self._keep(entries, entries["vals"] > 0, "counts of 0")
-                entries["vals"] = np.log2(1 + entries["vals"])
-            elif implicit:
-                liked = entries["vals"] >= np.float32(options.threshold)
-                entries = self._keep(entries, liked, "below the threshold")
-                entries["vals"][:] = 1
+            entries = splits.settle(entries, implicit, options.threshold, self.dropped)
             self.merged.append(entries)
-            self._count(entries, self.counts)
+            splits.count_entries(entries, self.counts)
             yield events
         self.intake.spool.path.unlink()
 
@@ -103,7 +95,7 @@ class _Builder:
         least = {"rows": self.options.min_user, "cols": self.options.min_item}
         while True:
             # A test file has no say in who is kept.
-            own = slice(Split.TEST if self.options.test is not None else None)
+            own = slice(Split.TEST if self.options.test is not None else Split.PASSED)
             short = {
                 side: self.kept[side] & (self.counts[side][:, own].sum(1) < least[side])
                 for side in least
@@ -115,15 +107,15 @@ class _Builder:
                 self.kept[side] &= ~mask
             self.counts = self._no_counts()
             for entries in self.merged:
-                self._count(take_entries(entries, self._is_kept(entries)), self.counts)
+                splits.count_entries(take_entries(entries, _within(self.kept, entries)), self.counts)
 
     def rows(self, advance: Any) -> Iterator[Rows]:
         """The final rows. Ids with nothing left are dropped, and the rest numbered anew."""
         if self.options.drop_unseen:
             self.counts = self._no_counts()
             for entries in self._split(Counter()):
-                self._count(entries, self.counts)
-        needed = slice(Split.VALID if self.options.drop_unseen else None)
+                splits.count_entries(entries, self.counts)
+        needed = slice(Split.VALID if self.options.drop_unseen else Split.PASSED)
         self.present = {side: counts[:, needed].any(1) for side, counts in self.counts.items()}
         if self.catalogue is not None:
             listed = pc.is_in(self.intake.items.ids, self.catalogue["id"].cast(pa.large_string()))
@@ -133,11 +125,12 @@ class _Builder:
         self.counts, start = self._no_counts(), 0
         for entries in self._split(self.dropped):
             if self.options.drop_unseen:
-                seen = trained["rows"][entries["rows"]] & trained["cols"][entries["cols"]]
-                entries = self._keep(entries, seen, "absent from train")
+                entries = self._keep(entries, _within(trained, entries), "absent from train")
+            if self.options.threshold is not None:
+                entries = take_entries(entries, _within(self.present, entries))
             if not len(entries["rows"]):
                 continue
-            self._count(entries, self.counts)
+            splits.count_entries(entries, self.counts)
             entries |= {side: numbers[side][entries[side]] for side in numbers}
             self._summarise(entries)
             stop = int(entries["rows"][-1]) + 1
@@ -160,7 +153,7 @@ class _Builder:
             feedback=self.intake.feedback or "explicit",
             users=len(users),
             items=len(items),
-            ratings=sum(totals),
+            ratings=sum(totals[: Split.PASSED]),
             train=totals[Split.TRAIN],
             valid=totals[Split.VALID],
             test=totals[Split.TEST],
@@ -189,15 +182,12 @@ class _Builder:
     def _split(self, dropped: Counter[str]) -> Iterator[Entries]:
         for entries in ahead(self.merged):
             if not all(mask.all() for mask in self.kept.values()):
-                kept = self._is_kept(entries)
+                kept = _within(self.kept, entries)
                 dropped["of users or items with too few"] += int((~kept).sum())
                 entries = take_entries(entries, kept)
             if not self.options.by_time:
                 splits.split_by_pair(entries, self.draws, self.options)
             yield entries
-
-    def _is_kept(self, entries: Entries) -> NDArray[np.bool_]:
-        return self.kept["rows"][entries["rows"]] & self.kept["cols"][entries["cols"]]
 
     def _keep(self, entries: Entries, keep: NDArray[np.bool_], cause: str) -> Entries:
         self.dropped[cause] += int((~keep).sum())
@@ -205,11 +195,6 @@ class _Builder:
 
     def _no_counts(self) -> dict[str, NDArray[np.int64]]:
         return {side: np.zeros((len(mask), len(Split)), np.int64) for side, mask in self.kept.items()}
-
-    @staticmethod
-    def _count(entries: Entries, counts: dict[str, NDArray[np.int64]]) -> None:
-        for side, table in counts.items():
-            np.add.at(table.reshape(-1), entries[side] * np.int64(len(Split)) + entries["splits"], 1)
 
     def _summarise(self, entries: Entries) -> None:
         for name, column in entries.items():
@@ -221,8 +206,7 @@ class _Builder:
             self.ranges[name] += [column.min(), column.max()] if len(column) else []
 
     def _id_table(self, side: str, ids: pa.Array) -> pa.Table:
-        counts = {split.name.lower(): self.counts[side][:, split] for split in Split}
-        return pa.table({"id": ids, **counts}).filter(self.present[side])
+        return splits.id_table(ids, self.counts[side]).filter(self.present[side])
 
     def _check_enough(self, users: pa.Table, items: pa.Table, source: str) -> None:
         for name, table in ("user", users), ("item", items):
@@ -233,6 +217,10 @@ class _Builder:
                     f"{source} leaves {'one' if trained else 'no'} {name} to train on, and a "
                     f"recommender needs at least two.{f' Left out: {causes}.' if causes else ''}"
                 )
+
+
+def _within(masks: dict[str, NDArray[np.bool_]], entries: Entries) -> NDArray[np.bool_]:
+    return masks["rows"][entries["rows"]] & masks["cols"][entries["cols"]]
 
 
 def _write_text(

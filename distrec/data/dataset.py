@@ -1,7 +1,7 @@
 """A prepared dataset: a manifest, the id tables, and tables of sparse rows."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -42,7 +42,11 @@ class Manifest(BaseModel, frozen=True):
     dropped: dict[str, int]  # input rows that are not entries, by cause
     fingerprint: str  # of the ids, entries and their splits
     text_fingerprint: str | None
-    options: dict[str, object]  # what `prepare` was told
+    options: dict[str, Any]  # what `prepare` was told
+
+    @property
+    def threshold(self) -> float | None:
+        return self.options["threshold"]
 
 
 class Dataset:
@@ -102,13 +106,9 @@ class Dataset:
 
     def _transpose(self, folder: UPath) -> None:
         def flipped(rows: Rows) -> Entries:
-            entries = rows.entries()
-            return {
-                "rows": rows.cols,
-                "cols": entries["rows"],
-                "vals": rows.vals,
-                "splits": rows.splits,
-            }
+            kept = rows.up_to(Split.TEST)
+            users = kept.ids[kept.positions]
+            return {"rows": kept.cols, "cols": users, "vals": kept.vals, "splits": kept.splits}
 
         counts = self.counts("items", Split.TEST)
         ranges = regroup(map(flipped, self.table("users")), counts, _TRANSPOSE_ENTRIES, None)

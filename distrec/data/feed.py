@@ -73,12 +73,12 @@ class Feed:
 
     def _keep(self, name: TableName, up_to: Split) -> Rows:
         if (name, up_to) not in self._resident:
-            if up_to == Split.TEST:
+            if up_to == max(Split):
                 shards = self.dataset.table(name)
                 tables = self.read(shards, range(len(shards)))
                 rows = Rows.concat([self._every_nth(Rows.from_arrow(t)) for t in tables])
             else:
-                rows = self._keep(name, Split.TEST).up_to(up_to)
+                rows = self._keep(name, max(Split)).up_to(up_to)
             self._resident[name, up_to] = rows
         return self._resident[name, up_to]
 

@@ -1,7 +1,7 @@
 """The first pass of `prepare`: read the sources once, number the ids, and spool the entries."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distrec.data.reading import values
-from distrec.data.reading.ratings import BadRows, RatingsReader
+from distrec.data.reading.ratings import BadRows, RatingsReader, joined
 from distrec.data.reading.sources import describe
 from distrec.data.regroup import Spool, ahead
 from distrec.data.rows import Entries, Split
@@ -69,11 +69,16 @@ class Intake:
         self, ratings: Any, catalogue: pa.Table | None, batch: int, advance: Callable[[int], None]
     ) -> None:
         given = {Split.TRAIN: ratings, Split.VALID: self.options.valid, Split.TEST: self.options.test}
+
+        def size() -> int:
+            """No smaller than the id tables, so that numbering takes linear time."""
+            return max(batch, len(self.users.ids), len(self.items.ids))
+
         for split, source in given.items():
             if source is None:
                 continue
             tables = (self._events(table, source) for table in self.reader.read(source))
-            for table in ahead(self._joined(tables, batch)):
+            for table in ahead(joined(tables, size)):
                 self.spool.append({
                     "rows": self.users.add(table["user"]),
                     "cols": self.items.add(table["item"]),
@@ -119,14 +124,3 @@ class Intake:
         self.dropped["outside the dates"] += len(table) - len(events)
         return events
 
-    def _joined(self, tables: Iterable[pa.Table], batch: int) -> Iterator[pa.Table]:
-        """Batches no smaller than the id tables, so that numbering takes linear time."""
-        held, rows = [], 0
-        for table in tables:
-            held.append(table)
-            rows += len(table)
-            if rows >= max(batch, len(self.users.ids), len(self.items.ids)):
-                yield pa.concat_tables(held)
-                held, rows = [], 0
-        if rows:
-            yield pa.concat_tables(held)

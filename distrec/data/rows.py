@@ -17,6 +17,7 @@ class Split(IntEnum):
     TRAIN = 0
     VALID = 1
     TEST = 2
+    PASSED = 3  # rated below the threshold: never learned or scored, but the user has the item
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,21 @@ class Rows:
         kept = np.flatnonzero(keep)
         indptr = np.searchsorted(kept, self.indptr)
         return replace(self, indptr=indptr, columns=take_entries(self.columns, kept))
+
+    def also_in(self, other: "Rows") -> NDArray[np.bool_]:
+        """Whether the row at the same position of `other` has each of these entries' columns."""
+        return np.isin(self._keys(), other._keys())
+
+    def overlaid_on(self, below: Self) -> Self:
+        """Row by row, these entries and those below that they do not replace."""
+        parts = [self, below.where(~below.also_in(self))]
+        order = np.argsort(np.concatenate([part._keys() for part in parts]))
+        names = [name for name in self.columns if name in below.columns]
+        columns = {n: np.concatenate([part.columns[n] for part in parts])[order] for n in names}
+        return type(self)(self.ids, parts[0].indptr + parts[1].indptr, columns)
+
+    def _keys(self) -> NDArray[np.int64]:
+        return (self.positions.astype(np.int64) << 32) + self.cols
 
     def up_to(self, split: Split) -> Self:
         return self.where(self.splits <= split)

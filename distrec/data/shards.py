@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -55,10 +55,13 @@ class Shards:
         return read_parquet(_shard_path(self.folder, shard))
 
     def take(self, ids: NDArray[np.integer]) -> Rows:
-        """The rows with these ids, in this order. Only their row groups are read."""
+        """The rows with these ids, in this order, and an empty one for -1.
+
+        Only their row groups are read.
+        """
         shards = np.searchsorted(self.bounds, ids, side="right") - 1
-        parts = []
-        for shard in np.unique(shards).tolist():
+        parts = [self._nobody]
+        for shard in np.unique(shards[ids >= 0]).tolist():
             wanted = np.unique(ids[shards == shard])
             groups = np.unique((wanted - self.bounds[shard]) // _GROUP_ROWS).tolist()
             with storage.reading(_shard_path(self.folder, shard)):
@@ -67,8 +70,15 @@ class Shards:
         rows = Rows.concat(parts)
         return rows.take(np.searchsorted(rows.ids, ids))
 
+    @cached_property
+    def _nobody(self) -> Rows:
+        with storage.reading(_shard_path(self.folder, 0)):
+            nothing = Rows.from_arrow(self._open(0).schema_arrow.empty_table())
+        return Rows(np.array([-1], np.int32), np.zeros(2, np.int64), nothing.columns)
+
     def _open_shard(self, shard: int) -> pq.ParquetFile:
-        return pq.ParquetFile(_shard_path(self.folder, shard).open("rb"))
+        file = _shard_path(self.folder, shard).open("rb")
+        return pq.ParquetFile(file, page_checksum_verification=True)
 
 
 def write_shards(folder: UPath, parts: Iterable[Rows]) -> Shards:

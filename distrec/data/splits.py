@@ -56,7 +56,25 @@ def split_by_pair(entries: Entries, draws: PairDraws, options: Preparing) -> Non
         splits[(splits == Split.TRAIN) & (draw < options.valid_share)] = Split.VALID
 
 
-def merge_repeats(entries: Entries, add_up: bool, dropped: Counter[str]) -> Entries:
+def settle(
+    entries: Entries, implicit: bool, threshold: float | None, dropped: Counter[str]
+) -> Entries:
+    """From events sorted by pair to each pair's rating, or its confidence: log2(1 + count)."""
+    entries = _merge_repeats(entries, implicit and threshold is None, dropped)
+    if not implicit:
+        return entries
+    if threshold is None:
+        dropped["counts of 0"] += int((entries["vals"] == 0).sum())
+        entries["vals"] = np.log2(1 + entries["vals"])
+        return take_entries(entries, entries["vals"] > 0)
+    below = entries["vals"] < np.float32(threshold)
+    dropped["below the threshold"] += int(below.sum())
+    keep = ~below | (entries["splits"] < Split.TEST)
+    entries["splits"][below], entries["vals"][:] = Split.PASSED, 1
+    return take_entries(entries, keep)
+
+
+def _merge_repeats(entries: Entries, add_up: bool, dropped: Counter[str]) -> Entries:
     """One entry a pair, from entries that are sorted by pair.
 
     A pair belongs to the earliest split that has it. Within that, values add up or the latest wins.
@@ -82,6 +100,17 @@ def merge_repeats(entries: Entries, add_up: bool, dropped: Counter[str]) -> Entr
     keep = np.ones(len(rows), bool)
     keep[involved[losers]] = False
     return take_entries(entries, keep)
+
+
+def count_entries(entries: Entries, counts: dict[str, NDArray[np.int64]]) -> None:
+    """Add to the counts [ids, splits] of `rows` and of `cols`."""
+    for side, table in counts.items():
+        np.add.at(table.reshape(-1), entries[side] * np.int64(len(Split)) + entries["splits"], 1)
+
+
+def id_table(ids: pa.Array, counts: NDArray[np.int64]) -> pa.Table:
+    scored = (split for split in Split if split < Split.PASSED)
+    return pa.table({"id": ids, **{split.name.lower(): counts[:, split] for split in scored}})
 
 
 def time_cutoff(times: Callable[[], Iterable[NDArray[np.int64]]], share: float) -> int:

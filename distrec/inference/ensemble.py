@@ -1,12 +1,13 @@
 """A weighted sum of scorers over the baseline. A single model is the case of one scorer."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from pydantic import BaseModel
 from torch import Tensor
@@ -39,6 +40,9 @@ class Users(NamedTuple):
     bias: Tensor
     known: Tensor
 
+    def take(self, at: NDArray | slice) -> "Users":
+        return Users([vectors[at] for vectors in self.vectors], self.bias[at], self.known[at])
+
 
 class Ratings(NamedTuple):
     """For each pair: the prediction, the baseline's, and whether both user and item are known."""
@@ -66,15 +70,16 @@ class Ensemble:
 
     @torch.no_grad()
     def stored_users(self, rows: Rows) -> Users:
-        """Users of the dataset, from their rows."""
-        ids, vectors = torch.from_numpy(rows.ids), []
+        """Users of the dataset, from their rows. An id of -1 stands for someone else."""
+        ids, stored, vectors = torch.tensor(rows.ids).clamp(min=0), torch.tensor(rows.ids >= 0), []
         for scorer in self.scorers:
             if scorer.users is None:
                 batch = Batch.of(rows.up_to(Split(scorer.reads)), self.device)
                 vectors.append(scorer.from_history(batch.pattern, batch.vals))
             else:
                 vectors.append(scorer.users[ids])
-        return Users(vectors, self.baseline.users.values[ids], self.baseline.users.counts[ids] > 0)
+        biases = self.baseline.users
+        return Users(vectors, biases.values[ids] * stored, (biases.counts[ids] > 0) & stored)
 
     @torch.no_grad()
     def new_users(self, history: Rows) -> Users:
@@ -82,20 +87,25 @@ class Ensemble:
         vectors = [scorer.from_history(batch.pattern, batch.vals) for scorer in self.scorers]
         return Users(vectors, self.baseline.user_biases(history), torch.tensor(history.counts > 0))
 
-    @torch.no_grad()
     def rate(self, users: Users, at: NDArray[np.int32], items: NDArray[np.int32]) -> Ratings:
-        """The rating of user `at[e]` of these for `items[e]`. -1 stands for an unknown one."""
-        rows, cols = torch.tensor(at).clamp(min=0), torch.tensor(items).clamp(min=0)
-        has_user, has_item = torch.tensor(at >= 0), torch.tensor(items >= 0)
-        biases = users.bias[rows] * has_user + self.baseline.items.values[cols] * has_item
+        """The rating of user `at[e]` of these for `items[e]`, which may be past the catalogue."""
+        rows, cols, listed = self._pairs(at, items)
+        biases = users.bias[rows] + self.baseline.items.values[cols] * listed
         base = (self.baseline.mean + biases).clamp(*self.bounds)
-        known = has_user & users.known[rows] & has_item & (self.baseline.items.counts[cols] > 0)
+        known = users.known[rows] & listed & (self.baseline.items.counts[cols] > 0)
         predicted = base.clone()
-        for weight, scorer, vectors in zip(self.weights.rating, self.scorers, users.vectors, strict=True):
-            if weight:
-                dots = sampled_dots(rows.to(self.device), cols.to(self.device), vectors, scorer.items)
-                predicted += weight * known * (scorer.output(dots).cpu().clamp(*self.bounds) - base)
+        for weight, scores in self._pair_scores(users, rows, cols, self.weights.rating):
+            predicted += weight * known * (scores.clamp(*self.bounds) - base)
         return Ratings(predicted.clamp(*self.bounds).numpy(), base.numpy(), known.numpy())
+
+    def score(self, users: Users, at: NDArray[np.int32], items: NDArray[np.int32]) -> Ratings:
+        """As `rate`, with ranking scores. Popularity is the baseline."""
+        rows, cols, listed = self._pairs(at, items)
+        base, known = self.popularity[cols] * listed, users.known[rows] & listed
+        total = self.weights.popularity * base
+        for weight, scores in self._pair_scores(users, rows, cols, self.weights.ranking):
+            total += weight * scores
+        return Ratings(torch.where(known, total, base).numpy(), base.numpy(), known.numpy())
 
     @torch.no_grad()
     def scores(self, users: Users) -> Tensor:
@@ -108,6 +118,29 @@ class Ensemble:
         if not users.known.all():
             scores[~users.known] = self.popularity
         return scores
+
+    def best(
+        self, users: Users, n: int, allowed: Tensor, excluded: list[Rows]
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """`top_items` among the allowed items that no row of `excluded` has, a block at a time."""
+        blocks = []
+        for start in range(0, len(users.known), self.block_rows):
+            stop = start + self.block_rows
+            scores = self.scores(users.take(slice(start, stop)))
+            blocks.append(top_items(mask(scores, allowed, [r.slice(start, stop) for r in excluded]), n))
+        items, scores = zip(*blocks, strict=True)
+        return np.concatenate(items), np.concatenate(scores)
+
+    def with_items(self, text: Batch, total: int) -> "Ensemble":
+        """A catalogue of `total` items, in which those of `text` are known by their words alone."""
+        extra, scorers = total - len(self.scorers[0].items), []
+        for scorer in self.scorers:
+            items = F.pad(scorer.items, (0, 0, 0, extra))
+            items[text.ids] = scorer.from_text(text.pattern, text.vals) if scorer.from_text else 0
+            scorers.append(replace(scorer, items=items))
+        old = self.baseline.items
+        biases = replace(old, values=F.pad(old.values, (0, extra)), counts=F.pad(old.counts, (0, extra)))
+        return replace(self, scorers=scorers, baseline=replace(self.baseline, items=biases))
 
     def linear_part(self, vectors: list[Tensor]) -> Tensor:
         """The weighted user vectors of the scorers with no output activation, end to end."""
@@ -131,16 +164,30 @@ class Ensemble:
     def popularity(self) -> Tensor:
         return self.baseline.items.counts.float().log1p().to(self.device)
 
+    def _pairs(self, at: NDArray, items: NDArray) -> tuple[Tensor, Tensor, Tensor]:
+        cols = torch.tensor(items)
+        listed = (cols >= 0) & (cols < len(self.scorers[0].items))
+        return torch.tensor(at), cols * listed, listed
+
+    def _pair_scores(
+        self, users: Users, rows: Tensor, cols: Tensor, weights: list[float]
+    ) -> Iterator[tuple[float, Tensor]]:
+        for weight, scorer, vectors in zip(weights, self.scorers, users.vectors, strict=True):
+            if weight:
+                dots = sampled_dots(rows.to(self.device), cols.to(self.device), vectors, scorer.items)
+                yield weight, scorer.output(dots).cpu()
+
     def _parts(self, linear: bool) -> Iterator[int]:
         for at, scorer in enumerate(self.scorers):
             if self.weights.ranking[at] and (scorer.activation == "linear") == linear:
                 yield at
 
 
-def mask(scores: Tensor, allowed: Tensor, excluded: Rows) -> Tensor:
+def mask(scores: Tensor, allowed: Tensor, excluded: list[Rows]) -> Tensor:
     """Set to -inf, in place, the items that are not allowed and each row's excluded ones."""
     scores.index_fill_(1, (~allowed).nonzero()[:, 0].to(scores.device), -torch.inf)
-    scores[torch.from_numpy(excluded.positions), torch.from_numpy(excluded.cols)] = -torch.inf
+    for rows in excluded:
+        scores[torch.from_numpy(rows.positions), torch.from_numpy(rows.cols)] = -torch.inf
     return scores
 
 

@@ -15,6 +15,10 @@ RANKING_METRICS = (
 )
 
 
+def default_metric(ranks: bool) -> str:
+    return "ndcg@100" if ranks else "rmse"
+
+
 def lower_is_better(metric: str) -> bool:
     return metric in RATING_METRICS
 
@@ -35,9 +39,8 @@ def rating_figures(sums: NDArray[np.float64]) -> Figures:
 
 def hits_of(lists: NDArray[np.int64], relevant: Rows) -> NDArray[np.bool_]:
     """Whether each item of each user's list [users, n] is one of their relevant items."""
-    width = int(max(lists.max(initial=0), relevant.cols.max(initial=0))) + 2
-    wanted = relevant.positions.astype(np.int64) * width + relevant.cols + 1
-    return np.isin(np.arange(len(lists))[:, None] * width + lists + 1, wanted)
+    listed = Rows(relevant.ids, np.arange(len(lists) + 1) * lists.shape[1], {"cols": lists.ravel()})
+    return listed.also_in(relevant).reshape(lists.shape)
 
 
 def ranking_values(

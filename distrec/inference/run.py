@@ -20,19 +20,27 @@ MANIFEST = "run.json"
 INTEREST = "interest"  # the name of the member that only helps to rank
 
 
+class MemberSummary(BaseModel, frozen=True):
+    best_epoch: int
+    validation: Figures  # at that epoch
+    learned: int  # the last split that the member learned from
+
+
 class RunManifest(BaseModel, frozen=True):
     """Written last, so a run that has one is whole."""
 
     format: int = FORMAT
     job: dict[str, Any]
     data: Manifest
-    members: list[str]
+    members: dict[str, MemberSummary]
     weights: Weights
-    learned: int  # the last split that any member learned from
     validation: Figures
     baseline: Figures  # the same figures for biases or popularity
-    member_validation: dict[str, Figures]
     versions: dict[str, str]
+
+    @property
+    def learned(self) -> int:
+        return max(member.learned for member in self.members.values())
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,10 @@ class MemberFolder:
     def summary(self) -> UPath:
         """Written last: the member is trained."""
         return self.folder / "member.json"
+
+    def read_summary(self) -> MemberSummary:
+        with storage.reading(self.summary):
+            return MemberSummary.model_validate_json(self.summary.read_bytes())
 
 
 class Run:
@@ -101,11 +113,26 @@ class Run:
     def dataset(self) -> Dataset:
         return Dataset(self.data)
 
+    def __reduce__(self) -> tuple[type["Run"], tuple[UPath]]:
+        return Run, (self.folder,)
+
+    def check_files(self) -> None:
+        """Say so if a file that predictions need is missing or cut short."""
+        for path in [self.baselines, *(self.member(name).scorer for name in self.manifest.members)]:
+            load_tree(path)
+        for path in self.dataset.table("users").files():
+            with storage.reading(path):
+                path.stat()
+
     def ensemble(self) -> Ensemble:
         manifest = self.manifest
         scorers = [load_tree(self.member(name).scorer) for name in manifest.members]
         bounds = manifest.data.lowest, manifest.data.highest
         return Ensemble(scorers, manifest.weights, load_tree(self.baselines)["final"], bounds)
+
+
+def write_records(path: UPath, records: list[dict[str, Any]]) -> None:
+    storage.write_text(path, "".join(json.dumps(record) + "\n" for record in records))
 
 
 def read_records(path: UPath) -> list[dict[str, Any]]:

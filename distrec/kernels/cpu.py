@@ -19,6 +19,11 @@ _parallel = njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy", pa
 _WORTH_A_THREAD = 50_000  # multiplications
 _RADIX_BITS = 11
 
+# Starting numba's threads resets the OpenMP thread count, which torch shares.
+_torch_threads = torch.get_num_threads()
+numba.get_num_threads()
+torch.set_num_threads(_torch_threads)
+
 
 def weighted_sums(indptr: Tensor, cols: Tensor, vals: Tensor, table: Tensor) -> Tensor:
     out = torch.zeros(len(indptr) - 1, table.shape[1])

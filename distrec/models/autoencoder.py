@@ -1,6 +1,5 @@
 """What DeepAE and REVAE share: the two wide layers, hiding, the losses and the scorer."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -68,6 +67,11 @@ class Autoencoder(Model):
     @staticmethod
     def ranks(asked: Request) -> bool | None:
         return asked["loss"] == "multinomial" if "loss" in asked else None
+
+    def working_values(self) -> int:
+        rows = getattr(self.context.dataset.manifest, self.shared.rows)
+        vectors = rows * self.last.weight.shape[1] * (self.shared.rows == "items")
+        return vectors + 16 * self.context.train.batch_size * self.last.weight.shape[1]
 
     def tables(self) -> set[TableName]:
         return {self.shared.rows}

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -102,6 +102,8 @@ class Context:
 class Model(nn.Module, ABC):
     """Everything that a model learns is in its state dict, and is the same on every worker."""
 
+    size_settings: ClassVar[str]  # those that decide its memory
+
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__()
         self.context = context
@@ -131,6 +133,14 @@ class Model(nn.Module, ABC):
     def treatment(self, name: str) -> Treatment | None:
         """None for a parameter that the optimiser leaves alone."""
         return Treatment(decay=0.0 if "bias" in name else 1.0)
+
+    def working_values(self) -> int:
+        """About how many numbers a step holds, beyond the weights and the optimiser's state."""
+        return 0
+
+    def axes(self) -> dict[str, str]:
+        """For each tensor with a row for each of the users, items or words: which of those."""
+        return {name: table.axis for name, table in self.wide_tables().items()}
 
     def wide_tables(self) -> dict[str, Table]:
         """The tables, by the name of their weights."""

@@ -21,6 +21,8 @@ from distrec.settings.models import DeepAESettings
 class DeepAE(Autoencoder):
     """f(x) = decode(dropout(encode(x))), with dense re-feeding."""
 
+    size_settings = "model.layers or train.batch_size"
+
     def __init__(self, settings: DeepAESettings, context: Context) -> None:
         widths = settings.layers
         super().__init__(settings, context, (widths[0], widths[0]), settings.tied)
@@ -37,6 +39,10 @@ class DeepAE(Autoencoder):
         width, shared = autoencoder_recipe(shape, asked)
         own = {"layers": [width], "activation": "relu" if shape.implicit else "sigmoid"}
         return merge(shared, {"model": own})
+
+    def working_values(self) -> int:
+        dense = 2 * self.last.weight.numel() + 12 * self.context.train.batch_size * len(self.last.weight)
+        return super().working_values() + dense * bool(self.settings.refeed)
 
     def layers(self) -> list[Layer]:
         up = [weight.T for weight in reversed(self.down)] if self.settings.tied else self.up

@@ -23,6 +23,7 @@ _EXACT_ITEMS = 5000
 class EASE(Model):
     """Each epoch is a step of subspace iteration: multiply by XᵀX, then orthonormalise."""
 
+    size_settings = "model.rank"
     basis: torch.Tensor
     values: torch.Tensor
 
@@ -45,6 +46,12 @@ class EASE(Model):
         model = {"rank": rank, "l2": 3.0 * shape.ratings / shape.items}
         train = {"epochs": epochs, "put_back": 1 / epochs, "batch_size": 2048, "validate_every": epochs}
         return {"model": model, "train": train}
+
+    def working_values(self) -> int:
+        return 4 * self.basis.numel()
+
+    def axes(self) -> dict[str, str]:
+        return {"basis": "items"}
 
     def tables(self) -> set[TableName]:
         return {"users"}

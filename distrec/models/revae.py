@@ -18,6 +18,8 @@ _SMALL_LOG_VARIANCE = -6.0
 class REVAE(Autoencoder):
     """z_I = sigmoid(Wx + b), and z_S ~ N(μ(z_I), σ²(z_I)) rebuilds x. Predictions use μ."""
 
+    size_settings = "model.hidden and model.latent"
+
     def __init__(self, settings: REVAESettings, context: Context) -> None:
         super().__init__(settings, context, (settings.hidden, settings.latent), tied=False)
         self.settings = settings

@@ -85,11 +85,27 @@ class InteractionSolver:
             target.addmm_(prior, basis, alpha=self.precision)
         return conjugate_gradients(pattern, weights, whitened, target, start @ root, steps) @ basis.T
 
+    def objective(
+        self, pattern: Pattern, vals: Tensor, prior: Tensor | None, x: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The sum over rows that `solve` minimises, and its gradient."""
+        confidence, scores = self.confidence * vals, pattern.sample(x, self.vectors)
+        everywhere = self.background * x @ self._gram
+        gap = x if prior is None else x - prior
+        at_entries = confidence * (1 - scores) ** 2 - self.background * scores**2
+        value = at_entries.sum() + (x * everywhere).sum() + self.precision * gap.square().sum()
+        slopes = confidence * (scores - 1) - self.background * scores
+        return value / 2, pattern.times(slopes, self.vectors) + everywhere + self.precision * gap
+
+    @cached_property
+    def _gram(self) -> Tensor:
+        return self.vectors.T @ self.vectors
+
     @cached_property
     def _basis(self) -> tuple[Tensor, Tensor, Tensor]:
         """L, L⁻ᵀ and the vectors in that basis, where L Lᵀ = b VᵀV + λI."""
         identity = torch.eye(self.vectors.shape[1], dtype=torch.float64, device=self.vectors.device)
-        gram = (self.vectors.T @ self.vectors).double()
+        gram = self._gram.double()
         root, _ = torch.linalg.cholesky_ex(self.background * gram + self.precision * identity)
         basis = torch.linalg.solve_triangular(root, identity, upper=False).T.float()
         return root.float(), basis, self.vectors @ basis

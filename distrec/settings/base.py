@@ -2,11 +2,13 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from distrec.errors import DistrecError
+
+S = TypeVar("S", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -21,7 +23,17 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
         """Check values. `prefix` is how the user names this group, such as `train.` or `--`."""
+        return cls._checked(cls, values, prefix)
 
+    @classmethod
+    def parse_some(cls, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+        """Check and convert each value by itself, before the rest are known."""
+        fields: dict[str, Any] = {name: (f.annotation, f) for name, f in cls.model_fields.items()}
+        apart = create_model(cls.__name__, __base__=Settings, **fields)
+        return dict(cls._checked(apart, values, prefix).model_dump(exclude_unset=True))
+
+    @classmethod
+    def _checked(cls, model: type[S], values: Mapping[str, Any], prefix: str) -> S:
         def spelt(name: str) -> str:
             return prefix + (name.replace("_", "-") if prefix == "--" else name)
 
@@ -29,7 +41,7 @@ class Settings(BaseModel):
             if name not in cls.model_fields:
                 raise unknown("setting", spelt(str(name)), [spelt(n) for n in cls.model_fields])
         try:
-            return cls.model_validate(dict(values))
+            return model.model_validate(dict(values))
         except ValidationError as error:
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ").rstrip(".")

@@ -14,6 +14,7 @@ from distrec.settings.base import Settings, merge, nested, unknown
 from distrec.settings.models import MODEL_SETTINGS, ModelSettings
 
 Request = dict[str, Any]
+METRIC = r"^(rmse|mae|(recall|ndcg)@[1-9]\d*)$"
 
 
 class Train(Settings):
@@ -43,7 +44,7 @@ class Train(Settings):
     """The learning rate of those epochs, as a share of `lr`."""
     validate_every: PositiveInt = 1
     """The epochs between two validations."""
-    metric: str | None = Field(None, pattern=r"^(rmse|mae|(recall|ndcg)@[1-9]\d*)$")
+    metric: str | None = Field(None, pattern=METRIC)
     """The validation figure that picks the best epoch: by default rmse, or ndcg@100 for ranking."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of dense products with a wide layer. Auto is bfloat16 where the hardware has it."""
@@ -97,7 +98,12 @@ def make_request(
     named = request.get("model", {}).get("name") if isinstance(request.get("model"), dict) else None
     if model and (named not in (None, model) or "blend" in request):
         raise DistrecError(f"{job} already says what to train. Leave out --model {model}.")
-    request = merge(request, {"model": {"name": model}} if model else {}, nested(settings))
+    if "space" in request:
+        raise DistrecError(f"{job} is a sweep. Run it with distrec tune.")
+    return check_request(merge(request, {"model": {"name": model}} if model else {}, nested(settings)))
+
+
+def check_request(request: Request) -> Request:
     _check_groups(request, ["model", "train", "finish", "blend"])
     if not isinstance(request.get("blend", []), list):
         raise DistrecError("blend must be a list, with model and train settings for each member.")
@@ -110,6 +116,14 @@ def member_requests(request: Request) -> list[Request]:
     """What is asked of each member. Settings outside `blend` apply to all of them."""
     shared = {group: request.get(group, {}) for group in ("model", "train")}
     return [merge(nested(member), shared) for member in request.get("blend") or [{}]]
+
+
+def with_shortcuts(
+    settings: Mapping[str, Any], epochs: int | None, seed: int | None, refit: bool = False
+) -> dict[str, Any]:
+    """Add the settings that have options of their own."""
+    short = {"train.epochs": epochs, "train.seed": seed, "finish.refit": refit or None}
+    return {**settings, **{key: value for key, value in short.items() if value is not None}}
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """What a run tells of its progress: events for the caller, `metrics.jsonl` and TensorBoard."""
 
 import io
-import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from upath import UPath
 
 from distrec import storage
-from distrec.inference.run import read_records
+from distrec.inference.run import read_records, write_records
 from distrec.progress import Progress, duration
 
 Record = dict[str, Any]
@@ -67,8 +66,7 @@ class Log:
         RecordWriter(self._events).write(Event(file_version="brain.Event:2").SerializeToString())
 
     def write(self, records: list[Record]) -> None:
-        text = "".join(json.dumps(record) + "\n" for record in [*self.earlier, *records])
-        storage.write_text(self.lines, text)
+        write_records(self.lines, [*self.earlier, *records])
         for record in records[self._written :]:
             values = [
                 Summary.Value(tag=name, simple_value=value)

@@ -13,9 +13,9 @@ from torch import Tensor
 from distrec import storage
 from distrec.data.rows import Split
 from distrec.data.shards import write_parquet
-from distrec.errors import DivergedError
+from distrec.errors import DivergedError, Stopped
 from distrec.inference.metrics import lower_is_better
-from distrec.inference.run import MemberFolder
+from distrec.inference.run import MemberFolder, MemberSummary
 from distrec.inference.tensors import save_tree
 from distrec.models.base import Model, Phase
 from distrec.models.batch import Batch
@@ -28,10 +28,6 @@ from distrec.training.validation import Validator
 
 _STATUS_SECONDS = 0.5
 _CHECK_STEPS = 32  # between looks at the loss, each of which makes a GPU's host wait
-
-
-class Stopped(Exception):
-    """Training was asked to stop, and has left a checkpoint."""
 
 
 @dataclass
@@ -58,15 +54,19 @@ class Loop:
         self.best: dict[str, Tensor] = {}
         if files.checkpoint.exists():
             self._resume()
+        self.context.group.sum(torch.zeros(1))  # all have looked before worker 0 writes
         self._started = time.monotonic(), self.at.epoch
         self._shown = 0.0
 
-    def run(self, put_back: Split) -> None:
-        """Find the best epoch on validation, then learn from every split up to `put_back`."""
+    def find_best(self) -> None:
+        """Train, and go back to the epoch that is best on validation."""
         if self.at.put_back_from is None:
             while self.at.epoch < self.train.epochs - put_back_epochs(self.train) and self._is_patient():
                 self._epoch()
             self._keep_best()
+
+    def finish(self, put_back: Split) -> None:
+        """Learn from every split up to `put_back`, and write the result."""
         self.context.up_to = put_back
         while self.at.epoch < (self.at.put_back_from or 0) + put_back_epochs(self.train):
             self._epoch()
@@ -75,8 +75,8 @@ class Loop:
         if self.leads:
             save_tree(self.files.scorer, scorer)
             save_tree(self.files.weights, self.model.state_dict())
-            summary = {"best_epoch": self.at.best_epoch, "validation": self.at.best}
-            storage.write_json(self.files.summary, summary)
+            summary = MemberSummary(best_epoch=self.at.best_epoch, validation=self.at.best, learned=put_back)
+            storage.write_json(self.files.summary, summary.model_dump())
             storage.remove(self.files.checkpoint)
 
     def _resume(self) -> None:
@@ -119,7 +119,7 @@ class Loop:
                 losses.zero_()
             totals["seconds"] += time.perf_counter() - asked
             if saving:
-                self._save()
+                self.save()
             if stopping:
                 raise Stopped
             if time.monotonic() - self._shown > _STATUS_SECONDS:
@@ -150,7 +150,7 @@ class Loop:
         if self.leads:
             self.log.write(at.records)
             if self.checkpoints.is_due(True):
-                self._save()
+                self.save()
 
     def _validate(self) -> dict[str, float]:
         with torch.no_grad():
@@ -190,7 +190,9 @@ class Loop:
             self._finite(scorer.items.sum())
         return scorer
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        if not self.leads:
+            return
         self._finite(torch.stack([t.sum().float() for t in self.model.state_dict().values()]).sum())
         self.checkpoints.save(self.at, self.model, self.optimiser, self.best)
 

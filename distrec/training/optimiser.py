@@ -76,7 +76,19 @@ class Slot(nn.Module):
         self.steps += 1
         rule = step_rule(self.train_settings, self.treatment, rate, int(self.steps))
         backend.backend_for(self.matrix).update(self.matrix, self.first, self.second, gradient, rule)
+        if self.treatment.temperature:
+            self._shake(gradient.rows.unique_consecutive(), rule)
         return rule
+
+    def _shake(self, rows: Tensor, rule: Rule) -> None:
+        """Add Langevin's noise, preconditioned as the step was, and the same on every worker."""
+        generator = torch.Generator(rows.device)
+        generator.manual_seed(self.train_settings.seed + self.matrix.numel() * int(self.steps))
+        noise = self.matrix.new_empty(len(rows), self.matrix.shape[1]).normal_(generator=generator)
+        damping = self.second[rows].sqrt() + rule.epsilon if rule.adaptive else 1 - rule.momentum
+        size = torch.as_tensor(2 * rule.rate * self.treatment.temperature / damping).sqrt()
+        # A weight that has had no gradient has no scale yet, and must not jump.
+        self.matrix.index_add_(0, rows, noise * (size.clamp(max=rule.rate) if rule.adaptive else size))
 
     @cached_property
     def _product(self) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 
 from distrec.data.rows import Rows, Split
 from distrec.inference import metrics
-from distrec.inference.ensemble import Ensemble, Users, Weights, mask, top_items
+from distrec.inference.ensemble import Ensemble, Users, Weights
 from distrec.inference.panel import panel_users, rankable_items, relevant_items
 from distrec.models.base import Context
 from distrec.models.scorer import Scorer, Stack
@@ -21,7 +21,7 @@ _RATE_ROWS = 2048
 class Validator:
     def __init__(self, context: Context, ranks: bool) -> None:
         self.context, self.ranks = context, ranks
-        self.metric = context.train.metric or ("ndcg@100" if ranks else "rmse")
+        self.metric = context.train.metric or metrics.default_metric(ranks)
         self.panel = panel_users(context.dataset)
 
     def figures(self, scorer: Scorer) -> metrics.Figures:
@@ -37,8 +37,8 @@ class Validator:
         allowed = rankable_items(self.context.dataset, self.context.baseline, [scorer])
         sums = np.zeros(len(names) + 1)
         for rows, users in self._panel(ensemble):
-            scores = mask(ensemble.scores(users), allowed, rows.only(Split.TRAIN))
-            lists, _ = top_items(scores, max(map(metrics.cutoff, names)))
+            longest = max(map(metrics.cutoff, names))
+            lists, _ = ensemble.best(users, longest, allowed, [rows.only(Split.TRAIN)])
             relevant = relevant_items(rows.only(Split.VALID), self.context.baseline)
             scored = relevant.counts > 0
             hits = metrics.hits_of(lists, relevant)[scored]
@@ -64,7 +64,8 @@ class Validator:
             parts.append([torch.from_numpy(rows.ids), users.vectors[0].cpu()])
         ids, vectors = self._gathered(parts)
         ids, order = ids.sort()
-        bare = replace(scorer, users=vectors[order], from_history=Stack([]), from_text=None)
+        text = Stack([]) if scorer.from_text else None  # says only that there is a model of text
+        bare = replace(scorer, users=vectors[order], from_history=Stack([]), from_text=text)
         return {"users": ids, "scorer": bare}
 
     def _gathered(self, parts: list[list[torch.Tensor]]) -> list[torch.Tensor]:
@@ -84,7 +85,7 @@ class Validator:
                 yield valid, rated.predicted
 
     def _panel(self, ensemble: Ensemble) -> Iterator[tuple[Rows, Users]]:
-        for rows in self._panel_rows.chunks(ensemble.block_rows):
+        for rows in self._panel_rows.chunks(_RATE_ROWS):
             yield rows, ensemble.stored_users(rows)
 
     @cached_property

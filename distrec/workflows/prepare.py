@@ -1,7 +1,7 @@
 """`prepare`: from the user's files to a dataset folder that appears only when it is whole."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,31 @@ from distrec.data.reading.values import day
 from distrec.errors import DistrecError
 from distrec.progress import Progress
 from distrec.settings.data import Preparing
+from distrec.workflows.resume import check_free
 
 
 def prepare(ratings: Any, out: storage.Location, options: Preparing, progress: Progress) -> Dataset:
     folder = storage.locate(out)
-    if storage.contents(folder):
-        raise DistrecError(f"{out} is not empty. Choose another --out, or remove it.")
+    check_free(folder)
     with prepared(ratings, options, progress) as dataset:
         return dataset.copy_to(folder)
+
+
+@contextmanager
+def dataset_from(
+    source: Any, options: Mapping[str, Any], implied: Mapping[str, Any], progress: Progress
+) -> Iterator[tuple[Dataset, bool]]:
+    """A dataset as it is, or ratings prepared. Also whether it outlasts the block."""
+    if isinstance(source, list | tuple) and len(source) == 1:
+        (source,) = source
+    if isinstance(source, storage.LOCATION_TYPES) and Dataset.is_at(storage.locate(source)):
+        if options:
+            option = "--" + next(iter(options)).replace("_", "-")
+            raise DistrecError(f"{source} is prepared already, so {option} cannot apply to it.")
+        yield Dataset(storage.locate(source)), True
+    else:
+        with prepared(source, Preparing.parse({**implied, **options}, "--"), progress) as dataset:
+            yield dataset, False
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from upath import UPath
 
 from distrec.data.reading.layout import WHITESPACE, Layout, choose_layout
+from distrec.data.reading.values import text_of
 from distrec.errors import DistrecError
 
 LONGEST_LINE = 1 << 22  # bytes; also the size of the blocks that Arrow parses
@@ -68,7 +69,7 @@ class Frame(Source):
             return self.frame.column(at).slice(start, rows).combine_chunks()
         series = self.frame.iloc[start : start + rows, at]
         if series.dtype == object:  # may mix types, or hold integers that Arrow cannot
-            series = series.map(_text_of, na_action="ignore").astype("string")
+            series = series.map(text_of, na_action="ignore").astype("string")
         return pa.table({"column": series})["column"].combine_chunks()
 
 
@@ -121,7 +122,7 @@ class JsonLines(Text):
         records = [record for line in lines if (record := _json_object(line))]
         self.keys = list(dict.fromkeys(key for record in records for key in record))
         self.header = self.keys
-        self.sample = [[_text_of(r[key]) for r in records if r.get(key)] for key in self.keys]
+        self.sample = [[text_of(r[key]) for r in records if r.get(key)] for key in self.keys]
 
     def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]:
         with self.lines() as file:
@@ -134,7 +135,7 @@ class JsonLines(Text):
                     else:
                         records[number] = record
                 cells = ([r.get(self.keys[at]) for r in records.values()] for at in chosen)
-                texts = ([None if cell is None else _text_of(cell) for cell in c] for c in cells)
+                texts = ([None if cell is None else text_of(cell) for cell in c] for c in cells)
                 yield [pa.array(t, pa.string()) for t in texts], np.array(list(records), np.int64)
 
 
@@ -310,11 +311,5 @@ def _json_object(line: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _text_of(cell: Any) -> str:
-    if isinstance(cell, list):
-        return " ".join(map(str, cell))
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
 def _as_text(column: pa.Array) -> list[str]:
-    return [_text_of(cell) for cell in column.to_pylist() if cell is not None]
+    return [text_of(cell) for cell in column.to_pylist() if cell is not None]

@@ -1,7 +1,7 @@
 """Checked batches of ratings or pairs from any source."""
 
 import csv
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -122,6 +122,19 @@ class RatingsReader:
         with np.errstate(over="ignore"):
             numbers = values.numbers(column, source.decimal_comma).astype(np.float32)
         return numbers, ~np.isfinite(numbers) | ((numbers < 0) & (role == "count"))
+
+
+def joined(tables: Iterable[pa.Table], size: Callable[[], int]) -> Iterator[pa.Table]:
+    """Tables put together until they have `size()` rows."""
+    held, rows = [], 0
+    for table in tables:
+        held.append(table)
+        rows += len(table)
+        if rows >= size():
+            yield pa.concat_tables(held)
+            held, rows = [], 0
+    if rows:
+        yield pa.concat_tables(held)
 
 
 def _shown(cell: pa.Scalar) -> str:

@@ -1,6 +1,5 @@
 """From what the user points at (files, folders, globs, tables) to the sources in it."""
 
-import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +18,7 @@ _NETFLIX_FILE = re.compile(r"(mv_\d+|combined_data_\d+)\.txt(\.\w+)?")
 def open_sources(given: Any, reading: Reading) -> Iterator[Source]:
     """`given` is a path, URL, glob, DataFrame or Arrow table, or a list of them."""
     for each in given if isinstance(given, list | tuple) else [given]:
-        if isinstance(each, str | os.PathLike | UPath):
+        if isinstance(each, storage.LOCATION_TYPES):
             for path in files_of(each):
                 name = str(each) if path == storage.locate(each) else str(path)
                 if source := open_file(path, name, reading.encoding, reading.columns):
@@ -37,7 +36,7 @@ def open_sources(given: Any, reading: Reading) -> Iterator[Source]:
 def describe(given: Any) -> str:
     if isinstance(given, list | tuple):
         return ", ".join(map(describe, given))
-    return str(given) if isinstance(given, str | os.PathLike | UPath) else "the table"
+    return str(given) if isinstance(given, storage.LOCATION_TYPES) else "the table"
 
 
 def files_of(location: storage.Location) -> list[UPath]:

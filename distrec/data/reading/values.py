@@ -3,6 +3,7 @@
 import re
 import warnings
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +18,10 @@ DAY = 86_400_000  # times are milliseconds since 1970, in UTC
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
-def is_text(column: pa.Array) -> bool:
-    return column.type in (pa.string(), pa.large_string(), pa.string_view())
+def text_of(cell: Any) -> str:
+    if isinstance(cell, list):
+        return " ".join(map(str, cell))
+    return str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell)
 
 
 def decoded(column: pa.Array) -> pa.Array:

@@ -7,9 +7,9 @@ f_e is the text's code, and g_e the code of a user's feedback. Each is 0 without
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
+import os
 import torch
 from torch import Tensor, nn
 
@@ -19,7 +19,6 @@ from distrec.models.base import Context, Loss, Model, Phase, Shape, Treatment
 from distrec.models.batch import Batch
 from distrec.models.cidl.network import Network
 from distrec.models.cidl.recipe import cidl_recipe
-from distrec.models.encoder import Encoder
 from distrec.models.scorer import Scorer, Stack
 from distrec.models.solver import InteractionSolver
 from distrec.settings.job import Request
@@ -34,9 +33,9 @@ class Factors(nn.Module):
     def __init__(self, settings: CIDLSettings, context: Context) -> None:
         super().__init__()
         self.settings, data = settings, context.dataset.manifest
-        self.users = Table(torch.zeros(data.users, settings.factors), "users")
-        start = torch.randn(data.items, settings.factors) * 0.1 / settings.factors**0.5
-        self.items = Table(start, "items")
+        start = torch.randn(data.users, settings.factors) * 0.01 / settings.factors**0.5
+        self.users = Table(start, "users")
+        self.items = Table(torch.zeros(data.items, settings.factors), "items")
         self.text = self.feedback = None
         if settings.text and data.words:
             idf = torch.tensor(context.dataset.vocabulary["idf"].to_numpy(), device=context.device)
@@ -65,6 +64,7 @@ class Factors(nn.Module):
 
 
 class CIDL(Model):
+    size_settings = "model.factors or model.draws"
     drawn: Tensor
 
     def __init__(self, settings: CIDLSettings, context: Context) -> None:
@@ -79,6 +79,10 @@ class CIDL(Model):
     @staticmethod
     def recipe(shape: Shape, asked: Request) -> Request:
         return cidl_recipe(shape, asked)
+
+    def working_values(self) -> int:
+        """The priors of one side, and the other side in the solver's basis."""
+        return self.now.users.weight.numel() + self.now.items.weight.numel()
 
     def tables(self) -> set[TableName]:
         return {"users", "items", "text"} if self.now.text else {"users", "items"}
@@ -104,7 +108,7 @@ class CIDL(Model):
             with torch.no_grad():
                 priors, solver = self._priors(side), now.solver(side)
             if self.settings.solver == "sgd":
-                yield Phase(side, size, partial(self._descend, side, solver, priors, gram(solver)))
+                yield Phase(side, size, partial(self._descend, side, solver, priors))
             else:
                 rows = _SOLVE_ROWS * self.context.group.size
                 yield Phase(side, rows, partial(self._solve, side, solver, priors))
@@ -155,21 +159,19 @@ class CIDL(Model):
             self.settings.solver_steps,
             self.temperature,
         )
-        if prior is not None:
+        if prior is not None and os.environ.get("X_COLD"):
             solved = torch.where(batch.pattern.indptr.diff()[:, None] > 0, solved, prior)
         for ids, rows in self.context.group.gather([batch.ids, solved]):
             vectors[ids] = rows
         return []
 
     def _descend(
-        self, side: Side, solver: InteractionSolver, priors: Tensor | None, gram: Tensor, batch: Batch
+        self, side: Side, solver: InteractionSolver, priors: Tensor | None, batch: Batch
     ) -> Iterator[Loss]:
         """A gradient step on the terms of the objective that hold this batch's vectors."""
         ids, order = batch.ids.sort()
         x = self.now.vectors(side).take(ids)[order.argsort()]
-        scores = self.now.vectors("items" if side == "users" else "users").score(batch.pattern, x)
-        yield Loss(scores.sum(), len(ids))
-
-
-def gram(solver):
-    return solver.vectors.T @ solver.vectors
+        prior = None if priors is None else priors[batch.ids]
+        with torch.no_grad():
+            value, gradient = solver.objective(batch.pattern, batch.vals, prior, x)
+        yield Loss(value + ((x - x.detach()) * gradient).sum(), len(ids))

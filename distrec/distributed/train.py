@@ -1,0 +1,133 @@
+"""A plan on Ray Train workers, started again from its checkpoint when one of them is lost."""
+
+import logging
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import ray
+import torch
+from ray.train import RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.torch import TorchTrainer, get_device
+
+from distrec.data.dataset import MANIFEST
+from distrec.data.feed import Feed
+from distrec.distributed.cluster import Placement, check_visible, on_this_node, place
+from distrec.distributed.data import stream_shards
+from distrec.distributed.group import TorchGroup
+from distrec.errors import DistrecError, Stopped
+from distrec.settings.compute import Compute
+from distrec.training.logs import Status
+from distrec.training.loop import Controls
+from distrec.training.plan import Plan
+from distrec.training.sizing import check_fits, memory_of
+from distrec.training.worker import work
+
+_POLL_SECONDS = 0.25
+_REPLACEMENT_SECONDS = 300  # the wait for a lost node to be replaced, when too few are left
+
+
+@ray.remote(num_cpus=0)
+class Mailbox:
+    """Carries events from worker 0 to the driver, and the wish to stop the other way."""
+
+    def __init__(self) -> None:
+        self.events: list[Status | str | Exception] = []
+        self.stopping = False
+
+    def post(self, event: Status | str | Exception) -> bool:
+        self.events.append(event)
+        return self.stopping
+
+    def collect(self, stop: bool) -> list[Status | str | Exception]:
+        events, self.events, self.stopping = self.events, [], stop
+        return events
+
+
+def train_on_ray(plan: Plan, compute: Compute, controls: Controls) -> None:
+    placement = place(compute, 1, controls.observe)
+    check_visible(plan.dataset.folder / MANIFEST, plan.run.plan)
+    for restarts_left in range(compute.restarts, -1, -1):
+        kind = "a GPU" if placement.gpus else f"{placement.cpus} CPU(s)"
+        controls.observe(f"Starting {placement.workers} Ray worker(s), each with {kind}.")
+        try:
+            _attempt(plan, placement, controls)
+            return
+        except TrainingFailedError as error:
+            cause = str(error).strip().splitlines()[-1][:300]
+            if not restarts_left:
+                raise DistrecError(
+                    f"The workers failed {compute.restarts + 1} time(s), the last with: {cause} "
+                    "Repeat the command to resume from the last checkpoint."
+                ) from error
+            controls.observe(f"A worker was lost ({cause}). Going on from the last checkpoint.")
+            placement = _place_again(compute, controls)
+
+
+def _place_again(compute: Compute, controls: Controls) -> Placement:
+    deadline, told = time.monotonic() + _REPLACEMENT_SECONDS, False
+    while True:
+        try:
+            return place(compute, 1, controls.observe)
+        except DistrecError as error:
+            if time.monotonic() > deadline or controls.stop.is_set():
+                raise
+            if not told:
+                controls.observe(f"{error} Waiting up to {_REPLACEMENT_SECONDS} s for a node.")
+            told = True
+            time.sleep(1)
+
+
+def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
+    """Raises what a worker raised if it would happen again, and else TrainingFailedError."""
+    logging.getLogger("ray.train").setLevel(logging.ERROR)
+    mailbox = Mailbox.options(label_selector=on_this_node()).remote()
+    scaling = ScalingConfig(
+        num_workers=placement.workers,
+        use_gpu=bool(placement.gpus),
+        resources_per_worker={"CPU": placement.cpus} | ({"GPU": 1} if placement.gpus else {}),
+    )
+    errors: list[Exception] = []
+    # Checkpoints go to the run's folder, so what Ray keeps is not needed afterwards.
+    with tempfile.TemporaryDirectory(prefix="distrec-") as scratch, ThreadPoolExecutor(1) as pool:
+        trainer = TorchTrainer(
+            _work,
+            train_loop_config={"plan": plan, "mailbox": mailbox, "cpus": placement.cpus},
+            scaling_config=scaling,
+            run_config=RunConfig(storage_path=scratch),
+        )
+        fitting, done = pool.submit(trainer.fit), False
+        try:
+            while not done:
+                done = bool(wait([fitting], _POLL_SECONDS).done)
+                for event in ray.get(mailbox.collect.remote(controls.stop.is_set())):
+                    errors.append(event) if isinstance(event, Exception) else controls.observe(event)
+        finally:
+            # Without their mailbox the workers fail, which frees their resources.
+            ray.kill(mailbox)
+    if errors:
+        raise errors[0]
+    fitting.result()
+
+
+def _work(config: dict[str, Any]) -> None:
+    plan, mailbox, device = config["plan"], config["mailbox"], get_device()
+    torch.set_num_threads(config["cpus"])
+    group, controls = TorchGroup(device), Controls()
+
+    def observe(event: Status | str) -> None:
+        if ray.get(mailbox.post.remote(event)):
+            controls.stop.set()
+
+    if group.rank == 0:
+        controls.observe = observe
+    try:
+        sharing = 1 if device.type == "cuda" else ray.train.get_context().get_local_world_size()
+        for member in plan.members.values():
+            check_fits(member, plan.dataset, memory_of(device) / sharing)
+        work(plan, Feed(plan.dataset, stream_shards, group.rank, group.size), group, device, controls)
+    except (DistrecError, Stopped, OSError, MemoryError, torch.OutOfMemoryError) as error:
+        if not isinstance(error, ConnectionError):
+            ray.get(mailbox.post.remote(error))
+        raise

@@ -1,0 +1,126 @@
+"""The weights of a blend, fitted on its members' saved validation predictions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+
+from distrec.data.dataset import Dataset
+from distrec.data.rows import Split
+from distrec.inference import metrics
+from distrec.inference.ensemble import Ensemble, Users, Weights, mask, top_items
+from distrec.inference.panel import rankable_items, relevant_items
+from distrec.models.baseline import Baseline
+from distrec.models.scorer import Scorer
+
+_DOUBT = 3.0  # a fit counts only for what it explains beyond this many times what chance would
+_SHORTLIST = 100
+_SEARCHED = "ndcg@50"
+_STRENGTHS = (0.0, 0.05, 0.12, 0.25, 0.5, 0.75, 1.0, 1.5, 2.5, 5.0)
+
+
+def fit_ratings(
+    predictions: list[pa.Table], baseline: Baseline, bounds: tuple[float, float], calibrate: bool
+) -> tuple[list[float], metrics.Figures, metrics.Figures]:
+    """The members' weights, then the validation figures of the blend and of the baseline."""
+    user, item, actual = (predictions[0][name].to_numpy() for name in ("user", "item", "rating"))
+    biases = baseline.users.values.numpy()[user] + baseline.items.values.numpy()[item]
+    base = np.clip(baseline.mean + biases, *bounds)
+    offers = np.stack([each["prediction"].to_numpy() - base for each in predictions], 1)
+    weights = np.full(len(predictions), 1 / len(predictions))
+    if len(actual) and (calibrate or len(predictions) > 1):
+        misses = (actual - base).astype(np.float64)
+        weights, left = nnls(offers.astype(np.float64), misses)
+        explained, chance = np.square(misses).sum() - left**2, len(weights) * left**2 / len(actual)
+        weights *= max(0, 1 - _DOUBT * chance / explained) if explained > 0 else 0
+    blended = np.clip(base + offers @ weights, *bounds)
+    figures = (metrics.rating_figures(metrics.error_sums(p, actual)) for p in (blended, base))
+    return weights.tolist(), next(figures), next(figures)
+
+
+class Panel:
+    """The validation users' rankings by each member, and the search for the best mixture."""
+
+    def __init__(
+        self, dataset: Dataset, baseline: Baseline, users: NDArray, scorers: list[Scorer]
+    ) -> None:
+        self.rows = dataset.table("users").take(users)
+        self.relevant = relevant_items(self.rows.only(Split.VALID), baseline)
+        self.allowed = rankable_items(dataset, baseline, scorers)
+        self.nothing = Weights(rating=[], ranking=[0.0] * len(scorers))
+        self.ensemble = Ensemble(scorers, self.nothing, baseline, (0, 0))
+
+    def figures(self, weights: Weights, names: list[str]) -> metrics.Figures:
+        if not (scored := self.relevant.counts > 0).any():
+            return {}
+        longest = max(map(metrics.cutoff, names))
+        lists = np.concatenate([top_items(s, longest)[0] for (s,) in self._scores([weights])])
+        hits = metrics.hits_of(lists, self.relevant)[scored]
+        values = metrics.ranking_values(hits, self.relevant.counts[scored], names)
+        return dict(zip(names, values.mean(0).tolist(), strict=True))
+
+    def mixture(self, signals: list[Weights], start: list[float]) -> Weights:
+        """Σ strength · signal, each in units of its own spread among a user's likely items.
+
+        A strength moves from its start only for a gain that is larger than its standard error.
+        """
+        if not (scored := self.relevant.counts > 0).any():
+            return self._sum(signals, np.array(start))
+        items, values = self._shortlists(signals)
+        hits = torch.from_numpy(metrics.hits_of(items, self.relevant))[scored]
+        values, absent = values[scored], torch.from_numpy(items < 0)[scored]
+        present = (~absent)[..., None] / (~absent).sum(1).clamp(min=1)[:, None, None]
+        centred = values - (values * present).sum(1, keepdim=True)
+        spreads = (centred.square() * present).sum(1).mean(0).sqrt().numpy()
+        units = 1 / np.where(spreads > 1e-9, spreads, np.inf)
+
+        def judge(strengths: NDArray) -> NDArray:
+            scores = (values @ torch.tensor(strengths * units).float()).masked_fill_(absent, -torch.inf)
+            order = scores.topk(min(metrics.cutoff(_SEARCHED), scores.shape[1])).indices
+            counts = self.relevant.counts[scored]
+            return metrics.ranking_values(hits.gather(1, order).numpy(), counts, [_SEARCHED])[:, 0]
+
+        strengths = _climb(judge, np.array(start)) * units
+        return self._sum(signals, strengths / strengths.max() if strengths.any() else np.array(start))
+
+    def _shortlists(self, signals: list[Weights]) -> tuple[NDArray, torch.Tensor]:
+        """Each user's best items by any signal [users, C], and their scores [users, C, signals]."""
+        items, values = [], []
+        for scores in self._scores(signals):
+            listed = np.sort(np.hstack([top_items(each, _SHORTLIST)[0] for each in scores]))
+            listed[:, 1:][listed[:, 1:] == listed[:, :-1]] = -1
+            at = torch.from_numpy(listed).clamp(min=0)
+            items.append(listed)
+            values.append(torch.stack([s.gather(1, at) for s in scores], 2).nan_to_num(neginf=0))
+        return np.concatenate(items), torch.cat(values)
+
+    def _scores(self, signals: list[Weights]) -> Iterator[list[torch.Tensor]]:
+        ensembles = [replace(self.ensemble, weights=weights) for weights in signals]
+        size = self.ensemble.block_rows
+        for start, rows in zip(range(0, len(self.rows), size), self.rows.chunks(size), strict=True):
+            vectors = [s.users[start : start + size] for s in self.ensemble.scorers if s.users is not None]
+            users = Users(vectors, torch.zeros(len(rows)), torch.ones(len(rows), dtype=torch.bool))
+            yield [mask(each.scores(users), self.allowed, [rows.only(Split.TRAIN)]) for each in ensembles]
+
+    @staticmethod
+    def _sum(signals: list[Weights], strengths: NDArray) -> Weights:
+        parts = strengths @ np.array([[s.popularity, s.item_bias, *s.ranking] for s in signals])
+        popularity, item_bias, *ranking = parts.tolist()
+        return Weights(rating=[], ranking=ranking, popularity=popularity, item_bias=item_bias)
+
+
+def _climb(judge: Callable[[NDArray], NDArray], strengths: NDArray) -> NDArray:
+    """Coordinate ascent on the mean of a figure that `judge` gives for each user."""
+    current = judge(strengths)
+    for at in [*range(len(strengths) - 1, 0, -1)] * (1 if len(strengths) == 2 else 2):
+        options = [np.where(np.arange(len(strengths)) == at, s, strengths) for s in _STRENGTHS]
+        results = [judge(option) for option in options]
+        best = int(np.argmax([result.mean() for result in results]))
+        gains = results[best] - current
+        if gains.mean() > gains.std() / len(gains) ** 0.5:
+            strengths, current = options[best], results[best]
+    return strengths

@@ -1,0 +1,72 @@
+"""A sweep file: a job, a `space` of settings to vary, and how to `search` it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from distrec.errors import DistrecError
+from distrec.settings.base import Settings
+from distrec.settings.job import METRIC
+
+
+class Search(Settings):
+    algorithm: Literal["optuna", "random", "grid"] = "optuna"
+    """Optuna's TPE, random draws, or every combination of the listed values."""
+    metric: str | None = Field(None, pattern=METRIC)
+    """The validation figure that ranks trials: by default rmse, or ndcg@100 for ranking."""
+    trials: PositiveInt | None = None
+    """The most trials, the first being the untuned job. By default 20, or the whole grid."""
+    seconds: PositiveFloat | None = None
+    """Start no trial after this long."""
+    concurrency: PositiveInt | None = None
+    """The most trials at once. By default as many as fit."""
+    asha: bool = False
+    """Stop trials that fall behind."""
+    grace: float = Field(0.25, gt=0, le=1)
+    """The share of its epochs that a trial trains for before ASHA may stop it."""
+    reduction: float = Field(3.0, gt=1)
+    """ASHA keeps one in this many trials at each rung."""
+    cpus: PositiveInt = 1
+    """The CPUs of a trial, or of each of its workers."""
+    gpus: float = Field(1.0, gt=0, le=1)
+    """The share of a GPU that a one-process trial takes, where there are GPUs."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """The seed of the search."""
+
+
+class Axis(Settings):
+    """The values of one setting. A plain list stands for `choice`."""
+
+    choice: list[Any] | None = Field(None, min_length=1)
+    """One of these values."""
+    uniform: tuple[float, float] | None = None
+    """A number in this range."""
+    log: tuple[PositiveFloat, PositiveFloat] | None = None
+    """A number in this range, with each factor of ten as likely as another."""
+    integer: tuple[int, int] | None = None
+    """A whole number in this range."""
+    times: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The untuned value, times a factor drawn as for `log`."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError(f"Give each setting in space one of {', '.join(Axis.model_fields)}")
+        low, high = self.uniform or self.log or self.integer or self.times or (0, 0)
+        if low > high:
+            raise ValueError(f"A range in space runs from {low} down to {high}. Swap them")
+        return self
+
+
+def parse_space(space: Any, search: Search) -> dict[str, Axis]:
+    if not isinstance(space, Mapping) or not space:
+        raise DistrecError("A sweep file needs a space, such as space: {train.lr: [0.001, 0.01]}.")
+    axes = {
+        key: Axis.parse(axis if isinstance(axis, Mapping) else {"choice": axis}, f"space.{key}.")
+        for key, axis in space.items()
+    }
+    for key, axis in axes.items():
+        if search.algorithm == "grid" and axis.choice is None:
+            raise DistrecError(f"A grid needs a list of values for {key}.")
+    return axes

@@ -1,0 +1,41 @@
+"""`blend`: several runs on one split, as a run of its own."""
+
+from collections.abc import Sequence
+
+from distrec import storage
+from distrec.errors import DistrecError
+from distrec.inference.finish import finish_run
+from distrec.inference.run import INTEREST, Run, read_records, write_records
+from distrec.workflows.defaults import unique_names
+from distrec.workflows.resume import check_free
+
+
+def blend(locations: Sequence[storage.Location], out: storage.Location) -> Run:
+    runs, result = [Run(storage.locate(each)) for each in locations], Run(storage.locate(out))
+    if len(runs) < 2:
+        raise DistrecError("A blend needs at least two runs.")
+    check_free(result.folder)
+    for run in runs[1:]:
+        if run.manifest.data.fingerprint != runs[0].manifest.data.fingerprint:
+            raise DistrecError(
+                f"{run.folder} and {runs[0].folder} differ in their ratings or their splits, so "
+                "their validation predictions cannot be compared. Train both on one dataset."
+            )
+    worded = [run for run in runs if run.manifest.data.words]
+    if len({run.manifest.data.text_fingerprint for run in worded}) > 1:
+        raise DistrecError("These runs have different item text. Train them on one dataset.")
+    sources = [(run, name) for run in runs for name in run.manifest.members if name != INTEREST]
+    names = unique_names([name.partition("-")[0] for _, name in sources])
+    members = dict(zip(names, sources, strict=True))
+    members |= {INTEREST: (run, INTEREST) for run in runs if INTEREST in run.manifest.members}
+    records = []
+    for name, (run, old_name) in members.items():
+        for file in storage.contents(run.member(old_name).folder):
+            storage.copy(file, result.member(name).folder / file.name)
+        lines = read_records(run.metrics)
+        records += [line | {"member": name} for line in lines if line["member"] == old_name]
+    write_records(result.metrics, records)
+    storage.copy(max(runs, key=lambda run: run.manifest.learned).baselines, result.baselines)
+    dataset = (worded or runs)[0].dataset.copy_to(result.data)
+    finish_run(result, dataset, list(members), {"runs": [run.manifest.job for run in runs]}, True)
+    return result

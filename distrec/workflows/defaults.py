@@ -1,0 +1,98 @@
+"""From what the user asked for, and the shape of the data, to a job with every setting."""
+
+from collections import Counter
+
+import torch
+
+from distrec.data.dataset import Dataset
+from distrec.errors import DistrecError
+from distrec.inference.run import INTEREST
+from distrec.models.base import Shape
+from distrec.models.catalogue import MODELS, best_models, interest_model
+from distrec.settings.base import merge, unknown
+from distrec.settings.job import Finish, Job, Member, Request, Train, member_requests
+from distrec.settings.models import MODEL_SETTINGS
+from distrec.training.sizing import memory_of
+
+
+def check_names(request: Request) -> None:
+    """Catch a misspelt name before any data is read."""
+    for asked in member_requests(request):
+        name = asked["model"].get("name")
+        if name is not None and name not in MODELS:
+            raise unknown("model", str(name), list(MODELS))
+        kinds = [MODEL_SETTINGS[name]] if name else MODEL_SETTINGS.values()
+        known = {f"model.{field}" for kind in kinds for field in kind.model_fields}
+        known |= {f"train.{field}" for field in Train.model_fields}
+        known |= {f"finish.{field}" for field in Finish.model_fields}
+        for group, settings in (asked | {"finish": request.get("finish", {})}).items():
+            for key in settings:
+                if f"{group}.{key}" not in known:
+                    raise unknown(f"{name} setting" if name else "setting", f"{group}.{key}", sorted(known))
+
+
+def only_ranks(request: Request) -> bool:
+    """Whether the request is for models that cannot predict ratings."""
+    models = [asked["model"] for asked in member_requests(request)]
+    return all("name" in model and MODELS[model["name"]].ranks(model) for model in models)
+
+
+def choose_job(request: Request, dataset: Dataset, single: bool = False) -> Job:
+    """Fill in what the request leaves open. With `single`, never choose a blend."""
+    shape, members = _shape(dataset), []
+    for asked in member_requests(request):
+        names = [asked["model"]["name"]] if "name" in asked["model"] else best_models(shape)
+        # Settings of one model, or a number of epochs, cannot be meant for a blend of two kinds.
+        if single or asked["model"] or set(asked["train"]) - {"seed"}:
+            names = names[:1]
+        members += [_member(merge(asked, {"model": {"name": name}}), shape) for name in names]
+    for member in members:
+        _check_suits(member, shape)
+    return Job(blend=members, finish=Finish.parse(request.get("finish", {}), "finish."))
+
+
+def named_members(job: Job, dataset: Dataset) -> dict[str, Member]:
+    """The job's members, and for ratings the model that helps to rank."""
+    members = dict(zip(unique_names([m.model.name for m in job.blend]), job.blend, strict=True))
+    if job.finish.interest and dataset.manifest.feedback == "explicit":
+        asked = merge(interest_model(job.finish.interest), {"train": {"seed": job.blend[0].train.seed}})
+        if not any(member.train.put_back for member in job.blend):
+            asked["train"]["put_back"] = 0
+        members[INTEREST] = _member(asked, _shape(dataset))
+    return members
+
+
+def unique_names(names: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
+    return unique
+
+
+def _shape(dataset: Dataset) -> Shape:
+    return Shape.of(dataset, memory_of(torch.device("cpu")))
+
+
+def _member(asked: Request, shape: Shape) -> Member:
+    name = asked["model"]["name"]
+    checked = {
+        "model": MODEL_SETTINGS[name].parse_some(asked["model"], "model."),
+        "train": Train.parse_some(asked["train"], "train."),
+    }
+    return Member.of(merge(MODELS[name].recipe(shape, checked), checked))
+
+
+def _check_suits(member: Member, shape: Shape) -> None:
+    name, metric = member.model.name, member.train.metric
+    if MODELS[name].ranks(member.model.model_dump()) != shape.implicit:
+        raise DistrecError(
+            f"As set, {name} predicts ratings, and this data has none. Leave model.loss unset."
+            if shape.implicit
+            else f"As set, {name} ranks, and this dataset has ratings to predict. "
+            "Prepare it with --feedback implicit, or with --threshold."
+        )
+    if metric and ("@" in metric) != shape.implicit:
+        example = "ndcg@10" if shape.implicit else "rmse"
+        raise DistrecError(f"The metric {metric} does not suit this feedback. Use one like {example}.")

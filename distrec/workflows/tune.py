@@ -1,0 +1,180 @@
+"""`tune`: run a sweep's trials on Ray Tune, rank them, and finish the winner as a run."""
+
+import csv
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from distrec import storage
+from distrec.data.dataset import MANIFEST, Dataset
+from distrec.distributed.cluster import Placement, capacity, check_visible, on_a_node, connected, place
+from distrec.distributed.tune import Report, run_trials
+from distrec.errors import DistrecError, DivergedError
+from distrec.inference.metrics import default_metric, lower_is_better
+from distrec.inference.run import read_records
+from distrec.inference.sweep import FORMAT, Sweep, Trial
+from distrec.progress import Progress
+from distrec.settings.base import dotted, merge, nested
+from distrec.settings.compute import Compute
+from distrec.settings.job import Job, Request, check_request, read_job_file
+from distrec.settings.sweep import Axis, Search, parse_space
+from distrec.training.logs import Status
+from distrec.training.loop import Controls
+from distrec.training.plan import Plan
+from distrec.training.schedule import put_back_epochs
+from distrec.training.sizing import check_fits, memory_of
+from distrec.training.worker import local_device
+from distrec.workflows import defaults
+from distrec.workflows.prepare import dataset_from
+from distrec.workflows.resume import check_free, check_same, fingerprints
+from distrec.workflows.search import Proposer
+from distrec.workflows.train import claim, execute, train
+
+
+def tune(
+    source: Any,
+    out: storage.Location,
+    file: storage.Location,
+    settings: Mapping[str, Any],
+    preparing: Mapping[str, Any],
+    compute: Compute,
+    progress: Progress,
+) -> Sweep:
+    sweep = Sweep(storage.locate(out))
+    check_free(sweep.folder, sweep.description)
+    request, space, search = _read(file, settings)
+    implied = {"feedback": "implicit"} if defaults.only_ranks(request) else {}
+    compute = compute.model_copy(update={"cpus_per_worker": compute.cpus_per_worker or search.cpus})
+    with connected():
+        each, room = _room(compute, search, progress)
+        with dataset_from(source, preparing, implied, progress) as (dataset, lasting):
+            untuned = defaults.choose_job(request, dataset, single=True)
+            request = merge({"model": {"name": untuned.blend[0].model.name}}, request)
+            _describe(sweep, dataset, request, space, search)
+            if not lasting:
+                dataset = Dataset(sweep.data) if Dataset.is_at(sweep.data) else dataset.copy_to(sweep.data)
+        check_visible(dataset.folder / MANIFEST, sweep.description)
+        proposer = Proposer(sweep, space, search, dotted(untuned.as_request()), progress)
+        trials = _Trials(sweep, dataset, request, compute)
+        if proposer.has_more:
+            run_trials(proposer, trials.run, search, each, min(room, search.concurrency or room))
+        _finish(sweep, trials, each, progress)
+    return sweep
+
+
+@dataclass(frozen=True)
+class _Trials:
+    """What every trial shares. It travels to the node that runs one."""
+
+    sweep: Sweep
+    dataset: Dataset
+    request: Request
+    compute: Compute
+
+    def job(self, trial: Trial) -> Job:
+        return defaults.choose_job(merge(self.request, nested(trial.settings)), self.dataset)
+
+    def run(self, trial: Trial, report: Report) -> None:
+        metric, run = self.sweep.describe()["metric"], self.sweep.trial_run(trial.number)
+        sign, key = 1 if lower_is_better(metric) else -1, f"valid_{metric}"
+        records = {record["epoch"]: record for record in read_records(run.metrics)}
+
+        def observe(event: Status | str) -> None:
+            if isinstance(event, str) or not event.record:
+                return
+            records[event.record["epoch"]] = event.record
+            trial.epochs, trial.seconds = len(records), sum(r["seconds"] for r in records.values())
+            if key in event.record:
+                best = min((r for r in records.values() if key in r), key=lambda r: sign * r[key])
+                trial.score, trial.best_epoch = best[key], best["epoch"]
+                self.sweep.record(trial)
+                if event.record["epoch"] < epochs:  # there is nothing left to save after the last
+                    report(event.record["epoch"] / epochs, sign * best[key])
+
+        trial = self.sweep.trial(trial.number)
+        try:
+            (member,) = self.job(trial).blend
+            epochs = member.train.epochs - put_back_epochs(member.train)
+            if not self.compute.workers:
+                check_fits(member, self.dataset, memory_of(local_device(self.compute.device)))
+            storage.write_json(run.plan, {"format": FORMAT, "job": member.model_dump(mode="json")})
+            plan = Plan(run, self.dataset, {member.model.name: member}, trial=True)
+            execute(plan, self.compute, Controls(observe))
+            trial.status = "finished"
+        except DivergedError:
+            trial.status = "diverged"
+        except DistrecError as error:
+            trial.status, trial.problem = "failed", str(error)
+        self.sweep.record(trial)
+
+
+def _read(file: storage.Location, settings: Mapping[str, Any]) -> tuple[Request, dict[str, Axis], Search]:
+    content = read_job_file(file)
+    space = content.pop("space", None)
+    request = merge(nested(content), nested(settings))
+    search = Search.parse(request.pop("search", {}), "search.")
+    axes = parse_space(space, search)
+    if "blend" in request:
+        raise DistrecError("A sweep tunes one model. Tune each member, then blend the winners.")
+    defaults.check_names(check_request(merge(request, nested(dict.fromkeys(axes)))))
+    # The winner is left as it was ranked.
+    base = {"finish": {"calibrate": False}}
+    return merge(base, request, {"train": {"metric": search.metric} if search.metric else {}}), axes, search
+
+
+def _room(compute: Compute, search: Search, progress: Progress) -> tuple[Placement, int]:
+    """What Tune reserves for a trial, and how many trials the cluster can hold."""
+    one = place(compute, 1 if compute.workers else search.gpus, progress.note)
+    room = max(1, capacity(one) // one.workers)
+    return Placement(1, 0, 0) if compute.workers else one, room
+
+
+def _describe(sweep: Sweep, dataset: Dataset, request: Request, space: dict[str, Axis], search: Search) -> None:
+    """Write what the sweep is, or check it against what is there. Its limits may change."""
+    ranks = dataset.manifest.feedback == "implicit"
+    description = {
+        "format": FORMAT,
+        "metric": request["train"].get("metric") or default_metric(ranks),
+        **fingerprints(dataset),
+        "job": request,
+        "space": {key: axis.model_dump(mode="json", exclude_none=True) for key, axis in space.items()},
+        "search": search.model_dump(include={"algorithm", "asha", "grace", "reduction", "seed"}),
+    }
+    if not dataset.manifest.valid:
+        raise DistrecError("This dataset has no validation ratings to rank trials on.")
+    if sweep.description.exists():
+        check_same(sweep.folder, sweep.describe(), description)
+    storage.write_json(sweep.description, description)
+
+
+def _finish(sweep: Sweep, trials: _Trials, each: Placement, progress: Progress) -> None:
+    rows, text = sweep.rows(), io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    storage.write_text(sweep.leaderboard, text.getvalue())
+    winner = next((t for t in sweep.ranked() if t.status == "finished" and t.score is not None), None)
+    if winner is None:
+        problem = next((trial.problem for trial in sweep.trials() if trial.problem), "")
+        raise DistrecError(f"No trial finished with a score. See {sweep.leaderboard}. {problem}")
+    job, best = trials.job(winner), sweep.best
+    request, name = job.as_request(), job.blend[0].model.name
+    if best.plan.exists() and storage.read_manifest(best.plan, FORMAT)["request"] != request:
+        # More trials have found a better winner. The earlier one is kept.
+        count = len(list(sweep.folder.glob("earlier-best-*")))
+        best.folder.fs.mv(best.folder.path, (sweep.folder / f"earlier-best-{count + 1}").path, recursive=True)
+    if not best.plan.exists():
+        claim(best, trials.dataset, request, trials.compute, None)
+        # The winner goes on from its trial's checkpoint, to put validation back.
+        source = sweep.trial_run(winner.number)
+        storage.copy(source.metrics, best.metrics)
+        for file in sorted(storage.contents(source.member(name).folder), key=str, reverse=True):
+            storage.copy(file, best.member(name).folder / file.name)
+    storage.copy(best.job, sweep.best_job)
+    progress.note(f"Finishing trial {winner.number} as {best.folder}.")
+
+    def finish() -> None:
+        train(trials.dataset.folder, best.folder, request, {}, trials.compute, Progress(quiet=True))
+
+    on_a_node(finish, each)  # the driver's own node may be too small, or have no GPU
