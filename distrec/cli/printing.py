@@ -8,10 +8,11 @@ import pyarrow as pa
 import yaml
 from rich.cells import cell_len
 
+from distrec.inference.metrics import HEADLINES
+
 if TYPE_CHECKING:
     from distrec.inference.run import RunManifest
 
-_SHOWN = ("rmse", "mae", "recall@10", "recall@50", "recall@300", "ndcg@10", "ndcg@100", "coverage@10")
 
 
 def as_json(result: Mapping[str, Any]) -> None:
@@ -57,7 +58,7 @@ def trained(manifest: "RunManifest", out: str) -> None:
 def evaluation(result: Mapping[str, Any]) -> None:
     split = {"file": "The file", "test": "Test", "validation": "Validation (there is no test set)"}
     print(f"{split[result['split']]}: {result['ratings']:,} ratings.")
-    names = [name for name in _SHOWN if name in result]
+    names = [name for name in HEADLINES if name in result]
     explicit = "rmse" in names
     for baseline, shown in (
         ("bias baseline", [name for name in names if "@" not in name]),

@@ -13,6 +13,7 @@ from distrec.data.dataset import Dataset
 from distrec.data.rows import Split
 from distrec.inference import metrics
 from distrec.inference.ensemble import Ensemble, Users, Weights, mask, top_items
+from distrec.inference.mood import moods
 from distrec.inference.panel import rankable_items, relevant_items
 from distrec.models.baseline import Baseline
 from distrec.models.scorer import Scorer
@@ -23,23 +24,35 @@ _SEARCHED = "ndcg@50"
 _STRENGTHS = (0.0, 0.05, 0.12, 0.25, 0.5, 0.75, 1.0, 1.5, 2.5, 5.0)
 
 
-def fit_ratings(
-    predictions: list[pa.Table], baseline: Baseline, bounds: tuple[float, float], calibrate: bool
-) -> tuple[list[float], metrics.Figures, metrics.Figures]:
-    """The members' weights, then the validation figures of the blend and of the baseline."""
-    user, item, actual = (predictions[0][name].to_numpy() for name in ("user", "item", "rating"))
-    biases = baseline.users.values.numpy()[user] + baseline.items.values.numpy()[item]
-    base = np.clip(baseline.mean + biases, *bounds)
-    offers = np.stack([each["prediction"].to_numpy() - base for each in predictions], 1)
-    weights = np.full(len(predictions), 1 / len(predictions))
-    if len(actual) and (calibrate or len(predictions) > 1):
-        misses = (actual - base).astype(np.float64)
+class RatingFit:
+    """Validation ratings, and what each member would add to the baseline's prediction of them."""
+
+    def __init__(self, predictions: list[pa.Table], baseline: Baseline, dataset: Dataset) -> None:
+        self.baseline, self.dataset = baseline, dataset
+        self.bounds = dataset.manifest.lowest, dataset.manifest.highest
+        user, item, self.actual = (predictions[0][c].to_numpy() for c in ("user", "item", "rating"))
+        biases = baseline.users.values.numpy()[user] + baseline.items.values.numpy()[item]
+        self.base = np.clip(baseline.mean + biases, *self.bounds)
+        self.offers = np.stack([each["prediction"].to_numpy() - self.base for each in predictions], 1)
+
+    def with_moods(self) -> NDArray:
+        """The offers, and after them the moods."""
+        parts, biases = [], self.baseline.users.values.numpy()
+        for rows in self.dataset.table("users"):
+            train, valid = rows.only(Split.TRAIN), rows.only(Split.VALID)
+            parts.append(moods(train, biases[rows.ids], self.baseline, valid.positions, valid.columns["times"]))
+        return np.hstack([self.offers, np.concatenate(parts)])
+
+    def weights(self, offers: NDArray) -> NDArray:
+        """Non-negative least squares, shrunk towards the baseline where the evidence is thin."""
+        misses = (self.actual - self.base).astype(np.float64)
         weights, left = nnls(offers.astype(np.float64), misses)
-        explained, chance = np.square(misses).sum() - left**2, len(weights) * left**2 / len(actual)
-        weights *= max(0, 1 - _DOUBT * chance / explained) if explained > 0 else 0
-    blended = np.clip(base + offers @ weights, *bounds)
-    figures = (metrics.rating_figures(metrics.error_sums(p, actual)) for p in (blended, base))
-    return weights.tolist(), next(figures), next(figures)
+        explained, chance = np.square(misses).sum() - left**2, len(weights) * left**2 / len(misses)
+        return np.asarray(weights * (max(0, 1 - _DOUBT * chance / explained) if explained > 0 else 0))
+
+    def figures(self, offers: NDArray, weights: NDArray) -> metrics.Figures:
+        blended = np.clip(self.base + offers @ weights, *self.bounds)
+        return metrics.rating_figures(metrics.error_sums(blended, self.actual))
 
 
 class Panel:
@@ -51,8 +64,9 @@ class Panel:
         self.rows = dataset.table("users").take(users)
         self.relevant = relevant_items(self.rows.only(Split.VALID), baseline)
         self.allowed = rankable_items(dataset, baseline, scorers)
-        self.nothing = Weights(rating=[], ranking=[0.0] * len(scorers))
-        self.ensemble = Ensemble(scorers, self.nothing, baseline, (0, 0))
+        self.members = [Weights(ranking=row) for row in np.eye(len(scorers)).tolist()]
+        self.popularity = Weights(ranking=[0.0] * len(scorers), popularity=1.0)
+        self.ensemble = Ensemble(scorers, self.popularity, baseline, (0, 0))
 
     def figures(self, weights: Weights, names: list[str]) -> metrics.Figures:
         if not (scored := self.relevant.counts > 0).any():
@@ -110,7 +124,7 @@ class Panel:
     def _sum(signals: list[Weights], strengths: NDArray) -> Weights:
         parts = strengths @ np.array([[s.popularity, s.item_bias, *s.ranking] for s in signals])
         popularity, item_bias, *ranking = parts.tolist()
-        return Weights(rating=[], ranking=ranking, popularity=popularity, item_bias=item_bias)
+        return Weights(ranking=ranking, popularity=popularity, item_bias=item_bias)
 
 
 def _climb(judge: Callable[[NDArray], NDArray], strengths: NDArray) -> NDArray:

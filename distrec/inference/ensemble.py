@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from torch import Tensor
 
+from distrec.data.reading.values import NO_TIME
 from distrec.data.rows import Rows, Split
+from distrec.inference.mood import moods
 from distrec.kernels.pattern import sampled_dots
 from distrec.models.baseline import Baseline
 from distrec.models.batch import Batch
@@ -27,10 +29,11 @@ class Weights(BaseModel, frozen=True):
     ranking score = Σ ranking[k] · scorer k + popularity · log(1 + count) + item_bias · bias
     """
 
-    rating: list[float]
+    rating: list[float] = []
     ranking: list[float]
     popularity: float = 0.0
     item_bias: float = 0.0
+    timed: list[float] = []  # for a pair with a time: what replaces `rating`, then the moods' weights
 
 
 class Users(NamedTuple):
@@ -39,6 +42,7 @@ class Users(NamedTuple):
     vectors: list[Tensor]
     bias: Tensor
     known: Tensor
+    history: Rows | None = None  # where moods are wanted
 
     def take(self, at: NDArray | slice) -> "Users":
         return Users([vectors[at] for vectors in self.vectors], self.bias[at], self.known[at])
@@ -79,44 +83,59 @@ class Ensemble:
             else:
                 vectors.append(scorer.users[ids])
         biases = self.baseline.users
-        return Users(vectors, biases.values[ids] * stored, (biases.counts[ids] > 0) & stored)
+        history = rows.up_to(Split(self.scorers[0].reads)) if self.weights.timed else None
+        return Users(vectors, biases.values[ids] * stored, (biases.counts[ids] > 0) & stored, history)
 
     @torch.no_grad()
     def new_users(self, history: Rows) -> Users:
         batch = Batch.of(history, self.device)
         vectors = [scorer.from_history(batch.pattern, batch.vals) for scorer in self.scorers]
-        return Users(vectors, self.baseline.user_biases(history), torch.tensor(history.counts > 0))
+        return Users(vectors, self.baseline.user_biases(batch.pattern, batch.vals), torch.tensor(history.counts > 0), history)
 
-    def rate(self, users: Users, at: NDArray[np.int32], items: NDArray[np.int32]) -> Ratings:
+    def rate(self, users: Users, at: NDArray, items: NDArray, times: NDArray | None = None) -> Ratings:
         """The rating of user `at[e]` of these for `items[e]`, which may be past the catalogue."""
         rows, cols, listed = self._pairs(at, items)
-        biases = users.bias[rows] + self.baseline.items.values[cols] * listed
-        base = (self.baseline.mean + biases).clamp(*self.bounds)
+        base = self.base(users.bias[rows] + self.baseline.items.values[cols] * listed)
         known = users.known[rows] & listed & (self.baseline.items.counts[cols] > 0)
-        predicted = base.clone()
-        for weight, scores in self._pair_scores(users, rows, cols, self.weights.rating):
-            predicted += weight * known * (scores.clamp(*self.bounds) - base)
-        return Ratings(predicted.clamp(*self.bounds).numpy(), base.numpy(), known.numpy())
+        scores = self._pair_scores(users, rows, cols)
+        predicted = self.blend(base, scores, self.weights.rating)
+        if self.weights.timed and users.history is not None and times is not None:
+            around = moods(users.history, users.bias.numpy(), self.baseline, at, times)
+            weights = self.weights.timed
+            timed = self.blend(base, scores, weights) + torch.from_numpy(around) @ torch.tensor(weights[len(scores) :])
+            predicted = torch.where(torch.from_numpy(times != NO_TIME), timed, predicted)
+        predicted = torch.where(known, predicted.clamp(*self.bounds), base)
+        return Ratings(predicted.numpy(), base.numpy(), known.numpy())
+
+    def base(self, biases: Tensor) -> Tensor:
+        return (self.baseline.mean + biases).clamp(*self.bounds)
+
+    def blend(self, base: Tensor, scores: list[Tensor], weights: list[float]) -> Tensor:
+        offers = (w * (s.clamp(*self.bounds) - base) for w, s in zip(weights, scores, strict=False) if w)
+        return sum(offers, base)
 
     def score(self, users: Users, at: NDArray[np.int32], items: NDArray[np.int32]) -> Ratings:
         """As `rate`, with ranking scores. Popularity is the baseline."""
         rows, cols, listed = self._pairs(at, items)
         base, known = self.popularity[cols] * listed, users.known[rows] & listed
-        total = self.weights.popularity * base
-        for weight, scores in self._pair_scores(users, rows, cols, self.weights.ranking):
-            total += weight * scores
+        parts = zip(self.weights.ranking, self._pair_scores(users, rows, cols), strict=True)
+        total = sum((weight * scores for weight, scores in parts), self.weights.popularity * base)
         return Ratings(torch.where(known, total, base).numpy(), base.numpy(), known.numpy())
 
     @torch.no_grad()
     def scores(self, users: Users) -> Tensor:
         """Ranking scores [users, items]. Users who are not known get popularity."""
-        vectors, items, prior = self.linear_part(users.vectors), *self.linear_items
-        scores = torch.addmm(prior, vectors, items.T)
-        for at in self._parts(linear=False):
-            scorer = self.scorers[at]
-            scores += self.weights.ranking[at] * scorer.output(users.vectors[at] @ scorer.items.T)
+        scores = self.scores_of(users.vectors)
         if not users.known.all():
             scores[~users.known] = self.popularity
+        return scores
+
+    def scores_of(self, vectors: list[Tensor]) -> Tensor:
+        items, prior = self.linear_items
+        scores = torch.addmm(prior, self.linear_part(vectors), items.T)
+        for at in self._parts(linear=False):
+            scorer = self.scorers[at]
+            scores = scores + self.weights.ranking[at] * scorer.output(vectors[at] @ scorer.items.T)
         return scores
 
     def best(
@@ -169,13 +188,12 @@ class Ensemble:
         listed = (cols >= 0) & (cols < len(self.scorers[0].items))
         return torch.tensor(at), cols * listed, listed
 
-    def _pair_scores(
-        self, users: Users, rows: Tensor, cols: Tensor, weights: list[float]
-    ) -> Iterator[tuple[float, Tensor]]:
-        for weight, scorer, vectors in zip(weights, self.scorers, users.vectors, strict=True):
-            if weight:
-                dots = sampled_dots(rows.to(self.device), cols.to(self.device), vectors, scorer.items)
-                yield weight, scorer.output(dots).cpu()
+    def _pair_scores(self, users: Users, rows: Tensor, cols: Tensor) -> list[Tensor]:
+        pairs = rows.to(self.device), cols.to(self.device)
+        return [
+            scorer.output(sampled_dots(*pairs, vectors, scorer.items)).cpu()
+            for scorer, vectors in zip(self.scorers, users.vectors, strict=True)
+        ]
 
     def _parts(self, linear: bool) -> Iterator[int]:
         for at, scorer in enumerate(self.scorers):

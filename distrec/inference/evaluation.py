@@ -59,7 +59,7 @@ class _Tally:
 
     def __init__(self, served: Served, users: int) -> None:
         self.served, self.ensemble = served, served.ensemble
-        popularity = Weights(rating=[], ranking=[0.0] * len(self.ensemble.scorers), popularity=1)
+        popularity = Weights(ranking=[0.0] * len(self.ensemble.scorers), popularity=1)
         self.rankers = {"": self.ensemble, "baseline_": replace(self.ensemble, weights=popularity)}
         self.stride = users // _STAR_RANKING_USERS + 1 if served.explicit else 1
         self.ratings = self.unseen_users = self.unseen_items = self.ranked_users = 0
@@ -110,7 +110,7 @@ class _Tally:
         return result
 
     def _add_errors(self, users: Users, held: Rows, *counts: NDArray) -> None:
-        predicted, base, known = self.ensemble.rate(users, held.positions, held.cols)
+        predicted, base, known = self.ensemble.rate(users, held.positions, held.cols, held.columns.get("times"))
         self.errors[""] += metrics.error_sums(predicted, held.vals)
         self.errors["baseline_"] += metrics.error_sums(base, held.vals)
         for prefix, part in ("seen_", known), ("unseen_", ~known):

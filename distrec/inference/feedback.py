@@ -30,9 +30,9 @@ class Ids:
 
     def numbers(self, names: pa.Array | pa.ChunkedArray) -> NDArray[np.int32]:
         """-1 for an id that is not in the table."""
-        distinct = distinct(names)
-        found = self._index.get_indexer(pd.Index(distinct.dictionary.to_pylist(), object))
-        return found.astype(np.int32)[distinct.indices.to_numpy()]
+        encoded = distinct(names)
+        found = self._index.get_indexer(pd.Index(encoded.dictionary.to_pylist(), object))
+        return found.astype(np.int32)[encoded.indices.to_numpy()]
 
     @cached_property
     def _index(self) -> pd.Index:

@@ -7,44 +7,33 @@ from typing import Any
 import numpy as np
 
 from distrec import storage
-from distrec.data.dataset import Dataset
 from distrec.data.shards import read_parquet
-from distrec.inference.blending import Panel, fit_ratings
+from distrec.inference.blending import Panel, RatingFit
 from distrec.inference.ensemble import Weights
+from distrec.inference.metrics import Figures
 from distrec.inference.run import INTEREST, MANIFEST, Run, RunManifest
 from distrec.inference.tensors import load_tree
+from distrec.settings.job import Finish
 
 
-def finish_run(
-    run: Run, dataset: Dataset, members: list[str], job: dict[str, Any], calibrate: bool
-) -> None:
-    data, baseline = dataset.manifest, load_tree(run.baselines)["validation"]
+def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish) -> None:
+    dataset, baseline = run.dataset, load_tree(run.baselines)["validation"]
     summaries = {name: run.member(name).read_summary() for name in members}
     panels = [load_tree(run.member(name).panel) for name in members]
     panel = Panel(dataset, baseline, panels[0]["users"].numpy(), [p["scorer"] for p in panels])
-    alone = [Weights(rating=[], ranking=row) for row in np.eye(len(members)).tolist()]
-    popularity = panel.nothing.model_copy(update={"popularity": 1.0})
-    if data.feedback == "explicit":
-        raters = [name for name in members if name != INTEREST]
-        predictions = [read_parquet(run.member(name).predictions) for name in raters]
-        bounds = data.lowest, data.highest
-        rating, validation, plain = fit_ratings(predictions, baseline, bounds, calibrate)
-        rating += [0.0] * (len(members) - len(raters))
-        stars = Weights(rating=[], ranking=rating, item_bias=1 - sum(rating))
-        interest = alone[len(raters) :]
-        start = [1.0, *[0.0] * len(interest), 0.5]
-        weights = panel.mixture([*interest, popularity, stars], start)
-        weights = weights.model_copy(update={"rating": rating})
+    if dataset.manifest.feedback == "explicit":
+        files = [run.member(name).predictions for name in members if name != INTEREST]
+        fit = RatingFit(list(map(read_parquet, files)), baseline, dataset)
+        weights, validation, plain = _for_ratings(fit, panel, finish)
     else:
-        weights = alone[0]
-        if calibrate or len(members) > 1:
-            weights = panel.mixture([*alone, popularity], [*[1.0] * len(members), 0.0])
-        weights = weights.model_copy(update={"rating": [0.0] * len(members)})
         names = list(summaries[members[0]].validation) or ["ndcg@10"]
-        validation, plain = panel.figures(weights, names), panel.figures(popularity, names)
+        weights = panel.members[0]
+        if finish.calibrate or len(members) > 1:
+            weights = panel.mixture([*panel.members, panel.popularity], [*[1.0] * len(members), 0.0])
+        validation, plain = panel.figures(weights, names), panel.figures(panel.popularity, names)
     manifest = RunManifest(
         job=job,
-        data=data,
+        data=dataset.manifest,
         members=summaries,
         weights=weights,
         validation=validation,
@@ -53,6 +42,23 @@ def finish_run(
         | {name: _version(name) for name in ("distrec", "torch", "numpy", "numba")},
     )
     storage.write_json(run.folder / MANIFEST, manifest.model_dump())
+
+
+def _for_ratings(fit: RatingFit, panel: Panel, finish: Finish) -> tuple[Weights, Figures, Figures]:
+    """The weights, then the validation figures of the run and of the baseline."""
+    raters = fit.offers.shape[1]
+    offers, rating, timed = fit.offers, np.full(raters, 1 / raters), []
+    if len(offers) and (finish.calibrate or raters > 1):
+        rating = fit.weights(offers)
+    shown, interest = rating, panel.members[raters:]
+    if len(offers) and finish.times and fit.dataset.manifest.first_time is not None:
+        shown = fit.weights(offers := fit.with_moods())
+        timed = np.insert(shown, [raters] * len(interest), 0).tolist()
+    each = [*rating.tolist(), *[0.0] * len(interest)]
+    stars = Weights(ranking=each, item_bias=1 - sum(each))
+    ranking = panel.mixture([*interest, panel.popularity, stars], [1.0, *[0.0] * len(interest), 0.5])
+    weights = ranking.model_copy(update={"rating": each, "timed": timed})
+    return weights, fit.figures(offers, shown), fit.figures(offers, 0 * shown)
 
 
 def _version(package: str) -> str:

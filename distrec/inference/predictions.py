@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from distrec.data.reading.ratings import RatingsReader, joined
+from distrec.data.reading.values import NO_TIME
 from distrec.inference.feedback import Feedback, Ids, distinct
 from distrec.inference.served import BLOCK_USERS, Served
 from distrec.settings.data import Reading
@@ -16,8 +17,8 @@ SCHEMA = pa.schema({"user": pa.string(), "item": pa.string(), "prediction": pa.f
 _BATCH_PAIRS = 1 << 21  # a user is encoded once for each batch that they are in
 
 
-def pair_batches(pairs: Any, reading: Reading) -> Iterator[pa.Table]:
-    reader = RatingsReader(reading, wanted=[])
+def pair_batches(served: Served, pairs: Any, reading: Reading) -> Iterator[pa.Table]:
+    reader = RatingsReader(reading, wanted=["time"] if served.manifest.weights.timed else [])
     return joined(reader.read(pairs, allow_empty=True), lambda: _BATCH_PAIRS)
 
 
@@ -34,7 +35,7 @@ def predict(
     by_place = np.argsort(place, kind="stable")
     place, first_given = place[by_place], int((in_history < 0).sum())
     starts = [*range(0, first_given, BLOCK_USERS), *range(first_given, len(order), BLOCK_USERS)]
-    judge = served.ensemble.rate if served.explicit else served.ensemble.score
+    times = pairs["time"].fill_null(NO_TIME).to_numpy() if "time" in pairs.column_names else None
     predicted = np.empty(len(pairs), np.float32)
     for start, stop in zip(starts, [*starts[1:], len(order)], strict=True):
         some = order[start:stop]
@@ -43,7 +44,11 @@ def predict(
         else:
             users = served.ensemble.stored_users(served.ratings.take(numbers[some]))
         inside = slice(*np.searchsorted(place, [start, stop]))
-        result = judge(users, place[inside] - np.int32(start), items[by_place[inside]])
-        predicted[by_place[inside]] = result.predicted
+        at, these = place[inside] - np.int32(start), by_place[inside]
+        if served.explicit:
+            result = served.ensemble.rate(users, at, items[these], None if times is None else times[these])
+        else:
+            result = served.ensemble.score(users, at, items[these])
+        predicted[these] = result.predicted
         counts["unseen pairs"] += int((~result.known).sum())
     return pa.table([pairs["user"], pairs["item"], predicted], schema=SCHEMA)

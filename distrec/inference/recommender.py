@@ -98,7 +98,7 @@ class Recommender:
         """`predict`, as a stream."""
         counts: Counter[str] = Counter()
         given = self.read_history(history, reading, counts)
-        for batch in predictions.pair_batches(pairs, reading):
+        for batch in predictions.pair_batches(self.served, pairs, reading):
             yield predictions.predict(self.served, batch, given, counts)
         self.tell(counts)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from distrec.data.dataset import Side
 from distrec.data.feed import Feed
 from distrec.data.rows import Rows, Split
+from distrec.kernels.pattern import Pattern
 from distrec.models.group import Group
 
 _PASSES = 12
@@ -37,11 +38,11 @@ class Baseline:
     def side(self, side: Side) -> Bias:
         return self.users if side == "users" else self.items
 
-    def user_biases(self, history: Rows) -> Tensor:
-        """The biases of users whom the fit did not see."""
-        residuals = history.vals - self.mean - self.items.values.numpy()[history.cols]
-        sums = np.bincount(history.positions, residuals, len(history))
-        return torch.tensor(sums / (history.counts + self.users.shrink), dtype=torch.float32)
+    def user_biases(self, pattern: Pattern, vals: Tensor) -> Tensor:
+        """The biases of users whom the fit did not see, from their ratings."""
+        residuals = vals - self.mean - pattern.pick(self.items.values)
+        counts = pattern.row_sums(torch.ones_like(vals))
+        return pattern.row_sums(residuals) / (counts + self.users.shrink)
 
     @classmethod
     def blank(cls, users: NDArray, items: NDArray) -> "Baseline":

@@ -14,6 +14,7 @@ from distrec.settings.base import Settings, merge, nested, unknown
 from distrec.settings.models import MODEL_SETTINGS, ModelSettings
 
 Request = dict[str, Any]
+_DEEPEST = 20
 METRIC = r"^(rmse|mae|(recall|ndcg)@[1-9]\d*)$"
 
 
@@ -57,6 +58,8 @@ class Train(Settings):
 class Finish(Settings):
     calibrate: bool = True
     """Mix a single model with its baseline (biases or popularity) as far as validation advises."""
+    times: bool = False
+    """For a pair that has a time, use the user's other ratings from around that time."""
     refit: bool = False
     """Put test back as well as validation: the model to ship, which has no test score."""
     interest: int = Field(64, ge=0)
@@ -94,7 +97,7 @@ def make_request(
     job: storage.Location | None, model: str | None, settings: Mapping[str, Any]
 ) -> Request:
     """Lay `--model` and dotted settings over a job file."""
-    request = nested(read_job_file(job)) if job else {}
+    request = read_job_file(job) if job else {}
     named = request.get("model", {}).get("name") if isinstance(request.get("model"), dict) else None
     if model and (named not in (None, model) or "blend" in request):
         raise DistrecError(f"{job} already says what to train. Leave out --model {model}.")
@@ -137,8 +140,8 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
     return settings
 
 
-def read_job_file(job: storage.Location) -> dict[str, Any]:
-    """Read YAML from a path, or else the shipped job of that name."""
+def read_job_file(job: storage.Location, depth: int = 0) -> dict[str, Any]:
+    """Read YAML from a path, or else the shipped job of that name. `extends` names one below it."""
     path = storage.locate(job)
     if not path.is_file():
         shipped = shipped_jobs()
@@ -149,6 +152,12 @@ def read_job_file(job: storage.Location) -> dict[str, Any]:
     content = _parse_yaml(path.read_bytes(), str(job)) or {}
     if not isinstance(content, dict):
         raise DistrecError(f"{job} must hold groups of settings, such as model: and train:.")
+    content = nested(content)
+    if base := content.pop("extends", None):
+        beside = path.parent / str(base)
+        if depth > _DEEPEST:
+            raise DistrecError(f"{job} extends itself, through {base}.")
+        return merge(read_job_file(beside if beside.is_file() else str(base), depth + 1), content)
     return content
 
 

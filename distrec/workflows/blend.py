@@ -6,6 +6,7 @@ from distrec import storage
 from distrec.errors import DistrecError
 from distrec.inference.finish import finish_run
 from distrec.inference.run import INTEREST, Run, read_records, write_records
+from distrec.settings.job import Finish
 from distrec.workflows.defaults import unique_names
 from distrec.workflows.resume import check_free
 
@@ -36,6 +37,7 @@ def blend(locations: Sequence[storage.Location], out: storage.Location) -> Run:
         records += [line | {"member": name} for line in lines if line["member"] == old_name]
     write_records(result.metrics, records)
     storage.copy(max(runs, key=lambda run: run.manifest.learned).baselines, result.baselines)
-    dataset = (worded or runs)[0].dataset.copy_to(result.data)
-    finish_run(result, dataset, list(members), {"runs": [run.manifest.job for run in runs]}, True)
+    (worded or runs)[0].dataset.copy_to(result.data)
+    finish = Finish(times=any(run.manifest.weights.timed for run in runs))
+    finish_run(result, list(members), {"runs": [run.manifest.job for run in runs]}, finish)
     return result

@@ -40,7 +40,7 @@ def write_predictions(
     if compute.workers:
         counts: Counter[str] = Counter()
         start = partial(_predictor, model.run.folder, model.read_history(history, reading, counts))
-        tables = _on_ray(model, start, predictions.pair_batches(pairs, reading), compute, counts)
+        tables = _on_ray(model, start, predictions.pair_batches(model.served, pairs, reading), compute, counts)
     return write_table(out, predictions.SCHEMA, tables)
 
 

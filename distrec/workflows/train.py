@@ -82,7 +82,7 @@ def train(
         with stopping_on_sigterm(controls):
             execute(plan, compute, controls)
     storage.remove(table_folder(run.data, "items"))
-    finish_run(run, run.dataset, list(members), job.as_request(), job.finish.calibrate)
+    finish_run(run, list(members), job.as_request(), job.finish)
     _compare_with_baseline(run, progress)
     return run
 

@@ -112,7 +112,7 @@ class _Trials:
 def _read(file: storage.Location, settings: Mapping[str, Any]) -> tuple[Request, dict[str, Axis], Search]:
     content = read_job_file(file)
     space = content.pop("space", None)
-    request = merge(nested(content), nested(settings))
+    request = merge(content, nested(settings))
     search = Search.parse(request.pop("search", {}), "search.")
     axes = parse_space(space, search)
     if "blend" in request:

@@ -131,10 +131,10 @@ def joined(tables: Iterable[pa.Table], size: Callable[[], int]) -> Iterator[pa.T
         held.append(table)
         rows += len(table)
         if rows >= size():
-            yield pa.concat_tables(held)
+            yield pa.concat_tables(held, promote_options="default")
             held, rows = [], 0
     if rows:
-        yield pa.concat_tables(held)
+        yield pa.concat_tables(held, promote_options="default")
 
 
 def _shown(cell: pa.Scalar) -> str:
