@@ -29,10 +29,10 @@ Seed = Annotated[int | None, Option(help="Short for --set train.seed=N.")]
 History = Annotated[str | None, Option(help="Ratings that training did not have, of any users.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Count = Annotated[int, Option("-n", help="The length of each list.")]
-preparing_options = with_options("preparing", Preparing, "Data")
-reading_options = with_options("reading", Reading, "Data")
-compute_options = with_options("compute", Compute, "Compute")
-worker_options = with_options("compute", Compute, "Compute", ["workers", "cpus_per_worker"])
+preparing_options = with_options("preparing", Preparing)
+reading_options = with_options("reading", Reading)
+compute_options = with_options("compute", Compute)
+worker_options = with_options("compute", Compute, ["workers", "cpus_per_worker"])
 
 
 @app.command()

@@ -3,17 +3,17 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, get_args
 
 import typer
 
-from distrec.settings.base import Settings
+from distrec.settings.base import Settings, choices, spelt
 
 Command = Callable[..., None]
 
 
 def with_options(
-    name: str, group: type[Settings], panel: str, only: Collection[str] | None = None
+    name: str, group: type[Settings], only: Collection[str] | None = None
 ) -> Callable[[Command], Command]:
     """Replace the command's parameter `name` with an option for each setting of a group.
 
@@ -28,7 +28,7 @@ def with_options(
             command(**arguments, **{name: {k: v for k, v in given.items() if v not in (None, False)}})
 
         kept = [p for p in inspect.signature(command).parameters.values() if p.name != name]
-        added = [_parameter(key, field, panel) for key, field in fields.items()]
+        added = [_parameter(key, field) for key, field in fields.items()]
         gathering.__signature__ = inspect.Signature([*kept, *added])  # type: ignore[attr-defined]
         gathering.__annotations__ = {p.name: p.annotation for p in [*kept, *added]}
         return gathering
@@ -36,16 +36,14 @@ def with_options(
     return decorate
 
 
-def _parameter(key: str, field: Any, panel: str) -> inspect.Parameter:
+def _parameter(key: str, field: Any) -> inspect.Parameter:
     kinds = [field.annotation, *get_args(field.annotation)]
-    choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
     is_flag = field.annotation is bool
     option = typer.Option(
-        "--" + key.replace("_", "-"),
-        help=field.description + (f" One of {', '.join(choices)}." if choices else ""),
+        spelt("--", key),
+        help=field.description + f" One of {', '.join(choices(field))}." * bool(choices(field))
+        + f" [default: {field.default}]" * (not is_flag and field.default is not None),
         metavar=None if is_flag else "N" if {int, float} & set(kinds) else "TEXT",
-        show_default=False if is_flag or field.default is None else str(field.default),
-        rich_help_panel=panel,
     )
     kind, default = (bool, False) if is_flag else (str | None, None)
     return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from distrec.data.dataset import Side, TableName
 from distrec.kernels.pattern import Full, Pattern
 from distrec.kernels.table import Table
-from distrec.models.base import Context, Loss, Model, Phase, xavier
+from distrec.models.base import Context, Loss, Model, Phase, Treatment, xavier
 from distrec.models.batch import Batch
 from distrec.models.encoder import ACTIVATIONS, Encoder, Inputs, Layer, RatingInputs
 from distrec.models.scorer import Scorer
@@ -72,6 +72,10 @@ class Autoencoder(Model):
         rows = getattr(self.context.dataset.manifest, self.shared.rows)
         vectors = rows * self.last.weight.shape[1] * (self.shared.rows == "items")
         return vectors + 16 * self.context.train.batch_size * self.last.weight.shape[1]
+
+    def treatment(self, name: str) -> Treatment | None:
+        decays = {"last.weight": self.shared.output_decay, "marks.weight": self.shared.marker_decay}
+        return Treatment(decay=decays[name]) if name in decays else super().treatment(name)
 
     def tables(self) -> set[TableName]:
         return {self.shared.rows}

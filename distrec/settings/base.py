@@ -2,9 +2,10 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic.fields import FieldInfo
 
 from distrec.errors import DistrecError
 
@@ -34,12 +35,9 @@ class Settings(BaseModel):
 
     @classmethod
     def _checked(cls, model: type[S], values: Mapping[str, Any], prefix: str) -> S:
-        def spelt(name: str) -> str:
-            return prefix + (name.replace("_", "-") if prefix == "--" else name)
-
         for name in values:
             if name not in cls.model_fields:
-                raise unknown("setting", spelt(str(name)), [spelt(n) for n in cls.model_fields])
+                raise unknown("setting", spelt(prefix, str(name)), [spelt(prefix, n) for n in cls.model_fields])
         try:
             return model.model_validate(dict(values))
         except ValidationError as error:
@@ -48,7 +46,16 @@ class Settings(BaseModel):
             if not first["loc"]:
                 raise DistrecError(f"{reason}.") from None
             name = ".".join(str(part) for part in first["loc"] if isinstance(part, str))
-            raise DistrecError(f"{spelt(name)} cannot be {first['input']!r}: {reason}.") from None
+            raise DistrecError(f"{spelt(prefix, name)} cannot be {first['input']!r}: {reason}.") from None
+
+
+def spelt(prefix: str, name: str) -> str:
+    return prefix + (name.replace("_", "-") if prefix == "--" else name)
+
+
+def choices(field: FieldInfo) -> tuple[str, ...]:
+    kinds = [field.annotation, *get_args(field.annotation)]
+    return next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
 
 
 def unknown(kind: str, name: str, known: list[str]) -> DistrecError:

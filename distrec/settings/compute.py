@@ -11,7 +11,7 @@ class Compute(Settings):
     workers: tuple[PositiveInt, PositiveInt] | None = None
     """Run on Ray with this many workers, or a range such as 2:8. Without it, in this process."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """auto, cpu or cuda. Auto takes GPUs where there are enough."""
+    """Auto takes GPUs where there are enough."""
     cpus_per_worker: PositiveInt | None = None
     """By default the workers share the cluster's CPUs, up to 8 each."""
     restarts: int = Field(10, ge=0)

@@ -26,6 +26,10 @@ class AutoencoderSettings(Settings):
     """The weight of visible entries in the squared loss, when some are hidden."""
     dropout: float = Field(0.3, ge=0, lt=1)
     """Dropout on the code layer."""
+    output_decay: float = Field(1.0, ge=0)
+    """The output layer's weight decay, as a multiple of train.weight_decay."""
+    marker_decay: float = Field(1.0, ge=0)
+    """The same for the marker's weights."""
     samples: int = Field(8192, ge=1)
     """In a wider catalogue, the softmax runs over the batch's items and this many others."""
 

@@ -14,6 +14,7 @@ from distrec.data.dataset import BAD_ROWS, Dataset, Manifest
 from distrec.data.reading.values import day
 from distrec.errors import DistrecError
 from distrec.progress import Progress
+from distrec.settings.base import spelt
 from distrec.settings.data import Preparing
 from distrec.workflows.resume import check_free
 
@@ -34,7 +35,7 @@ def dataset_from(
         (source,) = source
     if isinstance(source, storage.LOCATION_TYPES) and Dataset.is_at(storage.locate(source)):
         if options:
-            option = "--" + next(iter(options)).replace("_", "-")
+            option = spelt("--", next(iter(options)))
             raise DistrecError(f"{source} is prepared already, so {option} cannot apply to it.")
         yield Dataset(storage.locate(source)), True
     else:

@@ -1,0 +1,44 @@
+"""Run distrec's own commands, and measure them from outside."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Measured(NamedTuple):
+    output: str
+    seconds: float
+    gigabytes: float  # the peak resident memory of the command's own process
+
+
+def distrec(*arguments):
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
+        command = [sys.executable, "-m", "distrec", *map(str, arguments)]
+        process = subprocess.Popen(command, stdout=out, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        out.seek(0)
+        log.seek(0)
+        if status:
+            sys.exit(log.read())
+        return Measured(out.read(), seconds, usage.ru_maxrss * 1024 / 1e9)
+
+
+def evaluate(run):
+    return json.loads(distrec("evaluate", run, "--json").output)
+
+
+def epochs(run):
+    return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+
+
+def public_data():
+    if "DISTREC_DATA" not in os.environ:
+        sys.exit("Set DISTREC_DATA to the folder of public data sets. See docs/accuracy.md.")
+    return Path(os.environ["DISTREC_DATA"])

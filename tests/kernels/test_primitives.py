@@ -1,0 +1,66 @@
+"""Each primitive of each back end, against dense products."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from distrec.kernels import backend
+from distrec.kernels.pattern import merged, summed
+from distrec.models.batch import Batch
+from tests.support import awkward_rows, rows_of
+from tests.twin import dense
+
+SHAPES = [(1, 1, 1), (5, 70, 3), (9, 40, 130)]  # rows, columns and the table's width
+
+
+def case(seed, height, columns, device):
+    rows = awkward_rows(np.random.default_rng(seed), height, columns, 0.5)
+    torch.manual_seed(seed)
+    return Batch.of(rows, device), *(part.to(device) for part in dense(rows, columns))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("height", "columns", "width"), SHAPES)
+def test_products_match_dense_ones(device, seed, height, columns, width):
+    (_, pattern, vals), ratings, rated = case(seed, height, columns, device)
+    table, hidden = (torch.randn(n, width, device=device) for n in (columns, height))
+    close = {"atol": 1e-4, "rtol": 1e-4}
+    assert_close(pattern.times(vals, table), ratings @ table, **close)
+    assert_close(pattern.sample(hidden, table), (hidden @ table.T)[rated > 0], **close)
+    gradient = pattern.transposed_times(vals, hidden)
+    assert_close(summed(gradient, columns), ratings.T @ hidden, **close)
+    assert_close(summed(merged([gradient, gradient]), columns), 2 * ratings.T @ hidden, **close)
+
+
+@pytest.mark.parametrize("largest", [1, 2047, 2048, 5_000_000, 2**31 - 1])
+def test_sorting_is_stable(device, largest):
+    keys = torch.randint(largest, (300,), dtype=torch.int32, device=device).repeat(2)
+    assert_close(backend.backend_for(keys).sort_order(keys), keys.argsort(stable=True))
+
+
+def test_the_thread_count_changes_no_result():
+    rng = np.random.default_rng(0)
+    rated = rng.random((64, 3000)) < rng.random((64, 1)) ** 4
+    _, pattern, vals = Batch.of(rows_of(rng.normal(size=rated.shape), rated))
+    table, hidden, before = torch.randn(3000, 64), torch.randn(64, 64), torch.get_num_threads()
+    results = []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        weight, first, second = table.clone(), torch.zeros(3000, 64), torch.zeros(3000, 64)
+        rule = backend.Rule(True, 0.1, 0.9, keep=0.9, gain=0.1, epsilon=1e-8)
+        backend.backend_for(table).update(weight, first, second, pattern.transposed_times(vals, hidden), rule)
+        results.append([pattern.times(vals, table), pattern.sample(hidden, table), weight])
+    torch.set_num_threads(before)
+    assert_close(*results, atol=0, rtol=0)
+
+
+@pytest.mark.slow
+def test_loading_the_kernels_keeps_the_thread_count():
+    program = "import torch, distrec.kernels.cpu; print(torch.get_num_threads())"
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment).strip() == b"1"
