@@ -250,7 +250,7 @@ class Netflix(Delimited):
 
 
 def open_file(path: UPath, name: str, encoding: str, columns: str | None) -> Source | None:
-    """The reader for a file's content, or None if it is blank."""
+    """The reader for a file's content, or None if it has no rows."""
     with _explained(name), path.open("rb") as file:
         if file.read(4) == b"PAR1":
             return Parquet(path, name)
@@ -267,7 +267,8 @@ def open_file(path: UPath, name: str, encoding: str, columns: str | None) -> Sou
     if re.match(_NETFLIX_FILM, first):
         return Netflix(path, name, encoding, lines)
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    return Delimited(path, name, encoding, choose_layout(lines, columns))
+    layout = choose_layout(lines, columns)
+    return Delimited(path, name, encoding, layout) if layout.skip < len(lines) else None
 
 
 @contextmanager

@@ -1,0 +1,59 @@
+import pandas as pd
+import pytest
+from upath import UPath
+
+import distrec
+from distrec import DistrecError
+from distrec.data.dataset import Dataset
+from distrec.data.reading.items import read_items
+from distrec.data.reading.ratings import BadRows
+from distrec.data.text import count_words, learn_vocabulary, words_of
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'movieId,title,genres\n1,"Up, Up: Away (1999)",Sea|Sky\n2,Down,Sea\n',
+        "1::Up, Up: Away (1999)::Sea|Sky\n2::Down::Sea\n",
+        'id\tyear\tName\tplot\n1\t1999\tUp, Up: Away (1999)\t"Sea\nSky"\n2\t2001\tDown\tSea\n',
+        "1|Up, Up: Away (1999)|Sea Sky||http://a.example/1|0\n2|Down|Sea||http://a.example/2|1\n",
+        '{"asin": "1", "title": "Up, Up: Away (1999)", "tags": ["Sea", "Sky"]}\n{"asin": 2, "title": "Down", "tags": ["Sea"]}',
+    ],
+)
+def test_item_files(tmp_path, text):
+    (tmp_path / "items").write_text(text)
+    found = read_items(tmp_path / "items", "utf-8", BadRows()).to_pydict()
+    assert (found["id"], found["title"]) == (["1", "2"], ["Up, Up: Away (1999)", "Down"])
+    assert [words_of(each) for each in found["text"]] == [["away", "1999", "sea", "sky"], ["sea"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("The CAFÉ of Amélie", ["café", "amélie"]),
+        ("太空船 3D", ["太", "空", "船", "太空", "空船", "3d"]),
+        ("हिन्दी फ़िल्म", ["हिन्दी", "फ़िल्म"]),
+        ("Война и мир", ["война", "мир"]),
+    ],
+)
+def test_words_in_any_script(text, words):
+    assert words_of(text) == words
+
+
+def test_the_vocabulary_keeps_the_heaviest_words():
+    vocabulary, bags = learn_vocabulary(["cat cat cat dog", "dog dog bird", ""], 2)
+    assert vocabulary["word"].to_pylist() == ["cat", "dog"]
+    assert (bags.counts.tolist(), bags.vals.tolist()) == ([2, 1, 0], [3, 1, 2])
+    assert count_words(["bird dog"], vocabulary).cols.tolist() == [1]
+
+
+def test_items_with_text_and_no_feedback_are_in_the_catalogue(tmp_path, ratings, items):
+    new = pd.DataFrame({"item": ["new"], "title": ["New"], "text": ["rocket"]})
+    distrec.prepare(ratings, tmp_path, items=pd.concat([items, new]), quiet=True)
+    row = Dataset(UPath(tmp_path)).items.to_pandas().set_index("id").loc["new"]
+    assert (row["train"], row["title"], row["words"]) == (0, "New", 2)
+
+
+def test_an_item_file_about_other_items_is_refused(tmp_path, ratings, items):
+    with pytest.raises(DistrecError, match='such as "x1"'):
+        distrec.prepare(ratings, tmp_path, items=items.assign(item="x" + items["item"]), quiet=True)
