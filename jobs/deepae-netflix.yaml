@@ -13,6 +13,8 @@ model:
   marker: false
   row_scale: 0
   hide: 0
+  output_lr: 1
+  output_decay: 1
 train:
   epochs: 100
   batch_size: 128

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import pyarrow.parquet as pq
 from pydantic import BaseModel
 from upath import UPath
 
@@ -120,9 +121,10 @@ class Run:
         """Say so if a file that predictions need is missing or cut short."""
         for path in [self.baselines, *(self.member(name).scorer for name in self.manifest.members)]:
             load_tree(path)
-        for path in self.dataset.table("users").files():
-            with storage.reading(path):
-                path.stat()
+        ids = (self.data / f"{side}.parquet" for side in ("users", "items"))
+        for path in [*ids, *self.dataset.table("users").files()[:-1]]:
+            with storage.reading(path), path.open("rb") as file:
+                pq.read_metadata(file)
 
     def ensemble(self) -> Ensemble:
         manifest = self.manifest

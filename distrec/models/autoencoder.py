@@ -19,6 +19,7 @@ from distrec.models.solver import RatingSolver
 from distrec.settings.job import Request
 from distrec.settings.models import AutoencoderSettings
 
+_ROW_SHRINK = 8.0  # beyond the baseline's, since the marker also tells of a row's bias
 _UNEXPLAINED = 0.6  # the share of the ratings' variance that folding in takes for noise
 
 
@@ -74,8 +75,11 @@ class Autoencoder(Model):
         return vectors + 16 * self.context.train.batch_size * self.last.weight.shape[1]
 
     def treatment(self, name: str) -> Treatment | None:
-        decays = {"last.weight": self.shared.output_decay, "marks.weight": self.shared.marker_decay}
-        return Treatment(decay=decays[name]) if name in decays else super().treatment(name)
+        if name == "last.weight":
+            return Treatment(self.shared.output_lr, self.shared.output_decay)
+        if name == "marks.weight":
+            return Treatment(decay=self.shared.marker_decay)
+        return super().treatment(name)
 
     def tables(self) -> set[TableName]:
         return {self.shared.rows}
@@ -150,7 +154,7 @@ class Autoencoder(Model):
             baseline.mean,
             baseline.spread,
             bias if settings.centre == "biases" else None,
-            baseline.side(settings.rows).shrink,
+            _ROW_SHRINK * baseline.side(settings.rows).shrink,
             settings.row_scale,
         )
 

@@ -138,10 +138,6 @@ class Model(nn.Module, ABC):
         """About how many numbers a step holds, beyond the weights and the optimiser's state."""
         return 0
 
-    def axes(self) -> dict[str, str]:
-        """For each tensor with a row for each of the users, items or words: which of those."""
-        return {name: table.axis for name, table in self.wide_tables().items()}
-
     def wide_tables(self) -> dict[str, Table]:
         """The tables, by the name of their weights."""
         modules = self.named_modules()

@@ -37,7 +37,7 @@ class DeepAE(Autoencoder):
     @staticmethod
     def recipe(shape: Shape, asked: Request) -> Request:
         width, shared = autoencoder_recipe(shape, asked)
-        own = {"layers": [width], "activation": "relu" if shape.implicit else "sigmoid"}
+        own = {"layers": [width], "activation": "swish" if shape.implicit else "sigmoid"}
         return merge(shared, {"model": own})
 
     def working_values(self) -> int:

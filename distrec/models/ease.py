@@ -50,9 +50,6 @@ class EASE(Model):
     def working_values(self) -> int:
         return 4 * self.basis.numel()
 
-    def axes(self) -> dict[str, str]:
-        return {"basis": "items"}
-
     def tables(self) -> set[TableName]:
         return {"users"}
 

@@ -37,8 +37,8 @@ class REVAE(Autoencoder):
         return merge(shared, {"model": {"hidden": width, "latent": width}})
 
     def treatment(self, name: str) -> Treatment | None:
-        if self.settings.identity_start and name.startswith(("mean", "variance")):
-            return Treatment(rate=0.1, decay=0.0)
+        if name.startswith(("mean", "variance")):
+            return Treatment(self.settings.latent_lr, self.settings.latent_decay * ("bias" not in name))
         return super().treatment(name)
 
     def layers(self) -> list[Layer]:

@@ -26,10 +26,12 @@ class AutoencoderSettings(Settings):
     """The weight of visible entries in the squared loss, when some are hidden."""
     dropout: float = Field(0.3, ge=0, lt=1)
     """Dropout on the code layer."""
+    output_lr: float = Field(1.0, gt=0)
+    """The output layer's learning rate, as a multiple of train.lr."""
     output_decay: float = Field(1.0, ge=0)
     """The output layer's weight decay, as a multiple of train.weight_decay."""
     marker_decay: float = Field(1.0, ge=0)
-    """The same for the marker's weights."""
+    """The marker's weight decay, as a multiple of train.weight_decay."""
     samples: int = Field(8192, ge=1)
     """In a wider catalogue, the softmax runs over the batch's items and this many others."""
 
@@ -80,7 +82,11 @@ class REVAESettings(AutoencoderSettings):
     hidden_noise: float = Field(0.0, ge=0)
     """The standard deviation of noise added to z_I in training."""
     identity_start: bool = True
-    """Start the mean layer as the identity and the variance small, and train both gently."""
+    """Start the mean layer as the identity and the variance small."""
+    latent_lr: float = Field(0.1, gt=0)
+    """The learning rate of those two layers, as a multiple of train.lr."""
+    latent_decay: float = Field(0.0, ge=0)
+    """Their weight decay, as a multiple of train.weight_decay."""
 
 
 class CIDLSettings(Settings):

@@ -1,7 +1,7 @@
 """All that a stopped run needs to go on, in one file that is replaced whole."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 from upath import UPath
@@ -42,7 +42,7 @@ class Checkpoints:
     ) -> None:
         start = time.monotonic()
         state = {"model": model.state_dict(), "optimiser": optimiser.state_dict(), "best": best}
-        save_tree(self.path, {"position": asdict(position), **state})
+        save_tree(self.path, {"position": vars(position), **state})
         self._saved_at = time.monotonic()
         self._took = self._saved_at - start
 

@@ -74,7 +74,7 @@ class Loop:
         scorer = replace(self._scorer(), reads=int(reads))
         if self.leads:
             save_tree(self.files.scorer, scorer)
-            save_tree(self.files.weights, self.model.state_dict())
+            save_tree(self.files.weights, dict(self.model.named_parameters()))
             summary = MemberSummary(best_epoch=self.at.best_epoch, validation=self.at.best, learned=put_back)
             storage.write_json(self.files.summary, summary.model_dump())
             storage.remove(self.files.checkpoint)

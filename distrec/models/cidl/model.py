@@ -9,7 +9,6 @@ f_e is the text's code, and g_e the code of a user's feedback. Each is 0 without
 from collections.abc import Iterator
 from functools import partial
 
-import os
 import torch
 from torch import Tensor, nn
 
@@ -159,7 +158,7 @@ class CIDL(Model):
             self.settings.solver_steps,
             self.temperature,
         )
-        if prior is not None and os.environ.get("X_COLD"):
+        if prior is not None:
             solved = torch.where(batch.pattern.indptr.diff()[:, None] > 0, solved, prior)
         for ids, rows in self.context.group.gather([batch.ids, solved]):
             vectors[ids] = rows

@@ -1,0 +1,141 @@
+"""Settings, output folders, defaults on odd data, blends, and going on from a run."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import distrec
+from distrec import DistrecError
+from distrec.data.dataset import Dataset
+from distrec.models.base import Shape
+from distrec.models.recipe import autoencoder_recipe
+from distrec.settings.job import make_request, shipped_jobs
+from distrec.storage import locate
+from distrec.workflows.defaults import choose_job
+from tests.support import entries, pairs_of, records
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"settings": {"model.dropuot": 0.1}}, "Did you mean model.dropout"),
+        ({"settings": {"train.batchsize": 1}}, "Did you mean train.batch_size"),
+        ({"settings": {"lr": 1}}, "Did you mean train.lr"),
+        ({"settings": {"model.kl_weight": 1}}, "no setting model.kl_weight"),
+        ({"settings": {"train.lr": -1}}, "train.lr cannot be -1"),
+        ({"settings": {"train.epochs": "many"}}, "train.epochs cannot be 'many'"),
+        ({"settings": {"train.metric": "ndcg@10"}}, "does not suit"),
+        ({"settings": {"model.output_activation": True}}, "cannot reach the ratings"),
+        ({"model": "deepea"}, "Did you mean deepae"),
+        ({"model": "cidl"}, "--feedback implicit"),
+        ({"job": "deepae-netflx"}, "Did you mean deepae-netflix"),
+        ({"job": "deepae-netflix", "model": "revae"}, "Leave out --model"),
+        ({"split": "time"}, "prepared already"),
+        ({"workers": 0}, "workers cannot be 0"),
+    ],
+)
+def test_mistakes_are_named(stars, tmp_path, options, message):
+    with pytest.raises(DistrecError, match=message):
+        distrec.train(stars, tmp_path / "run", **options)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_jobs() if "/" not in name])
+def test_shipped_jobs_are_valid(stars, clicks, name):
+    dataset = Dataset(locate(clicks if "cidl" in name else stars))
+    job = choose_job(make_request(name, None, {}), dataset)
+    assert choose_job(yaml.safe_load(yaml.safe_dump(job.as_request())), dataset) == job
+
+
+def test_nothing_in_an_output_folder_is_destroyed(stars, stars_model, ratings, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    run = stars_model.run.folder
+    before = snapshot(tmp_path), snapshot(run)
+    for command in (
+        lambda: distrec.train(stars, tmp_path),
+        lambda: distrec.prepare(ratings, tmp_path),
+        lambda: distrec.prepare(ratings, run),
+        lambda: distrec.blend([run, run], tmp_path),
+        lambda: distrec.train(stars, tmp_path / "notes.txt"),
+    ):
+        with pytest.raises(DistrecError, match="Choose another"):
+            command()
+    with pytest.raises(DistrecError, match=r"train\.epochs was 30 and is now 31"):
+        distrec.train(stars, run, epochs=31)
+    with pytest.raises(DistrecError, match=r"data\.train was \d+ and is now"):
+        distrec.train(ratings[9:], run, split="random", epochs=30, quiet=True)
+    distrec.train(stars, run, epochs=30, quiet=True)
+    assert (snapshot(tmp_path), snapshot(run)) == before
+
+
+def test_the_recorded_job_repeats_the_run(stars, stars_model, ratings, tmp_path):
+    again = distrec.train(stars, tmp_path, job=stars_model.run.job, quiet=True)
+    pd.testing.assert_frame_equal(again.predict(ratings), stars_model.predict(ratings))
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(0.25, -0.25), (5, -15), (25, -25)])
+def test_any_rating_scale_gives_the_same_model(stars_model, ratings, tmp_path, scale, shift):
+    scaled = ratings.assign(rating=ratings["rating"] * scale + shift)
+    result = distrec.train(scaled, tmp_path, split="random", epochs=30, quiet=True).evaluate()
+    assert result["rmse"] / scale == pytest.approx(stars_model.evaluate()["rmse"], rel=1e-3)
+
+
+def test_a_model_that_loses_says_so_and_gives_way_to_the_baseline(ratings, tmp_path, capsys):
+    noise = ratings.assign(rating=np.random.default_rng(0).integers(1, 6, len(ratings)))
+    overfit = {"model.hide": 0, "train.weight_decay": 0, "train.validate_every": 100}
+    result = distrec.train(noise, tmp_path, split="random", settings=overfit).evaluate()
+    assert "deepae does not beat the bias baseline" in capsys.readouterr().err
+    assert result["rmse"] == pytest.approx(result["baseline_rmse"])
+
+
+@pytest.mark.parametrize("feedback", ["explicit", "implicit"])
+def test_the_smallest_data_trains(tmp_path, feedback):
+    tiny = pd.DataFrame({"user": list("aab"), "item": list("xyx"), "rating": 3})
+    model = distrec.train(tiny, tmp_path, feedback=feedback, quiet=True)
+    assert pairs_of(model.recommend()) == {("b", "y")}
+    assert np.isfinite(model.predict(tiny)["prediction"]).all()
+
+
+def test_the_orientation_follows_the_memory():
+    asked, shape = {"model": {}, "train": {}}, Shape(500_000, 20_000, 10**8, 0, False, 32 * 10**9)
+    assert autoencoder_recipe(shape, asked)[1]["model"]["rows"] == "items"
+    assert autoencoder_recipe(shape._replace(memory=4 * 10**9), asked)[1]["model"]["rows"] == "users"
+
+
+@pytest.mark.slow
+def test_a_blend_of_runs_is_the_blend_that_one_job_trains(stars, ratings, tmp_path):
+    members = [{"model": {"name": "deepae", "rows": rows}} for rows in ("items", "users")]
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump({"blend": members}))
+    together = distrec.train(stars, tmp_path / "together", job=tmp_path / "job.yaml", epochs=20, quiet=True)
+    apart = [distrec.train(stars, tmp_path / m["model"]["rows"], settings=m, epochs=20, quiet=True) for m in members]
+    blend = distrec.blend([each.run.folder for each in apart], tmp_path / "blend")
+    pd.testing.assert_frame_equal(blend.predict(ratings), together.predict(ratings))
+    assert blend.run.manifest.validation["rmse"] <= min(each.run.manifest.validation["rmse"] for each in apart) + 1e-3
+    assert len(records(tmp_path / "blend")) == len(records(tmp_path / "together")) == 40
+    other = distrec.train(ratings, tmp_path / "other", split="random", split_seed=1, epochs=1, quiet=True)
+    with pytest.raises(DistrecError, match="splits"):
+        distrec.blend([blend.run.folder, other.run.folder], tmp_path / "refused")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"model": "cidl"}, {"feedback": "implicit", "items": None}])
+@pytest.mark.parametrize("overlap", [0, 1000])
+def test_going_on_from_a_run(ratings, items, tmp_path, options, overlap):
+    ratings = ratings.sort_values("timestamp")
+    old = ratings[:5000].query("user != '5' and item != '7'")
+    new = pd.concat([ratings.drop(old.index), old[:overlap]])
+    first = distrec.train(old, tmp_path / "first", quiet=True, **{"items": items} | options)
+    second = distrec.train(new, tmp_path / "second", init=tmp_path / "first", split="random", split_seed=1, quiet=True)
+    found = entries(tmp_path / "second/data")
+    assert pairs_of(found) == pairs_of(ratings)
+    assert pairs_of(old) <= pairs_of(found.query("split == 'train'"))
+    assert len(records(second.run.folder)) < len(records(first.run.folder)) / 3
+    assert "7" in set(second.recommend("5", n=200, keep_seen=True)["item"])
+    result = second.evaluate()
+    assert result["ndcg@10"] > 1.2 * result["baseline_ndcg@10"]
+    assert options or result["rmse"] < 0.95 * result["baseline_rmse"]
