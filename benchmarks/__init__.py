@@ -1,1 +1,1 @@
-"""Benchmarks. Run each from the checkout, as in `python -m benchmarks.speed`, on an idle machine."""
+"""Benchmarks. Run each as in `python -m benchmarks.speed`, on an idle machine."""

@@ -13,8 +13,27 @@ USERS, ITEMS, RATINGS = 480_189, 17_770, 100_480_507
 STAR_SHARES = (0.046, 0.101, 0.287, 0.336, 0.231)
 # Quantiles of the number of ratings. The real set's are at 0, 1/4, 1/2, 3/4 and 1 (and 0.99 for
 # films); the others are set so that the totals come out right.
-USER_COUNTS = {0: 1, 0.02: 8, 0.25: 34, 0.5: 89, 0.75: 245, 0.9: 550, 0.99: 1450, 0.9999: 4500, 1: 17_653}
-ITEM_COUNTS = {0: 3, 0.01: 50, 0.25: 192, 0.5: 561, 0.75: 2668, 0.9: 12_500, 0.99: 97_128, 1: 232_944}
+USER_COUNTS = {
+    0: 1,
+    0.02: 8,
+    0.25: 34,
+    0.5: 89,
+    0.75: 245,
+    0.9: 550,
+    0.99: 1450,
+    0.9999: 4500,
+    1: 17_653,
+}
+ITEM_COUNTS = {
+    0: 3,
+    0.01: 50,
+    0.25: 192,
+    0.5: 561,
+    0.75: 2668,
+    0.9: 12_500,
+    0.99: 97_128,
+    1: 232_944,
+}
 RANK = 8
 _BLOCK = 4096
 
@@ -41,7 +60,10 @@ def blocks(users=USERS, items=ITEMS, seed=0):
             pairs = np.sort(np.append(pairs, who * items + rng.choice(wheel, len(who))))
             pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         user, item = np.divmod(pairs, items)
-        bias, taste = rng.normal(0, 0.4, len(wanted)), rng.normal(0, 0.5 / RANK**0.5, (len(wanted), RANK))
+        bias, taste = (
+            rng.normal(0, 0.4, len(wanted)),
+            rng.normal(0, 0.5 / RANK**0.5, (len(wanted), RANK)),
+        )
         liking = bias[user] + item_bias[item] + np.einsum("ij,ij->i", taste[user], item_taste[item])
         liking += rng.normal(0, 0.7, len(user))
         cuts = np.quantile(liking, np.cumsum(STAR_SHARES)[:-1]) if cuts is None else cuts

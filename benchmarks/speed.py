@@ -1,4 +1,4 @@
-"""An epoch through `distrec train`, against the dense twin's steps, on synthetic Netflix-shaped data.
+"""An epoch through `distrec train`, against the dense twin, on synthetic Netflix-shaped data.
 
     python -m benchmarks.speed [--share 0.05] [--device cpu|cuda]
 
@@ -60,7 +60,10 @@ def main():
                 "--device", options.device, *(part for s in settings for part in ("--set", s)),
             )  # fmt: skip
             last = commands.epochs(run)[-1]  # the first also loads the kernels
-            ours, dense = last["seconds"] / steps, twin_step_seconds(dataset, refeed, options.device)
+            ours, dense = (
+                last["seconds"] / steps,
+                twin_step_seconds(dataset, refeed, options.device),
+            )
             print(
                 f"| {refeed} | {precision} | {dense * 1e3:.1f} ms | {ours * 1e3:.1f} ms "
                 f"| {dense / ours:.2f}× | {last['valid_rmse']:.4f} |",

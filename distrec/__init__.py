@@ -54,7 +54,9 @@ def train(
     from distrec.workflows import train
 
     request = make_request(job, model, with_shortcuts(settings or {}, epochs, seed, refit))
-    compute = Compute.parse({key: options.pop(key) for key in Compute.model_fields if key in options})
+    compute = Compute.parse(
+        {key: options.pop(key) for key in Compute.model_fields if key in options}
+    )
     train.train(ratings, out, request, options, compute, Progress(quiet), init)
     return load(out, quiet=quiet)
 

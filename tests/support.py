@@ -24,7 +24,9 @@ DISTREC = [sys.executable, "-m", "distrec"]
 
 
 def cli(*arguments, **options):
-    return subprocess.run([*DISTREC, *map(str, arguments)], capture_output=True, text=True, **options)
+    return subprocess.run(
+        [*DISTREC, *map(str, arguments)], capture_output=True, text=True, **options
+    )
 
 
 def records(run):
@@ -35,7 +37,9 @@ def entries(folder):
     """A dataset as a DataFrame with the user's own ids."""
     dataset = Dataset(UPath(folder))
     found = Rows.concat(list(dataset.table("users"))).entries()
-    users, items = (np.array(table["id"].to_pylist(), object) for table in (dataset.users, dataset.items))
+    users, items = (
+        np.array(table["id"].to_pylist(), object) for table in (dataset.users, dataset.items)
+    )
     return pd.DataFrame({
         "user": users[found["rows"]],
         "item": items[found["cols"]],
@@ -52,7 +56,11 @@ def pairs_of(frame):
 def rows_of(ratings, rated):
     """Dense arrays as rows."""
     at, cols = np.nonzero(rated)
-    found = {"rows": at, "cols": cols.astype(np.int32), "vals": ratings[at, cols].astype(np.float32)}
+    found = {
+        "rows": at,
+        "cols": cols.astype(np.int32),
+        "vals": ratings[at, cols].astype(np.float32),
+    }
     return Rows.from_entries(found | {"splits": np.zeros(len(at), np.int8)}, 0, len(rated))
 
 

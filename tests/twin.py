@@ -38,7 +38,11 @@ class DenseDeepAE(nn.Module):
         if tied:
             for layer in self.decoder:
                 layer.weight = None
-        self.activation, self.dropout, self.last_active = ACTIVATIONS[activation], dropout, last_active
+        self.activation, self.dropout, self.last_active = (
+            ACTIVATIONS[activation],
+            dropout,
+            last_active,
+        )
 
     def forward(self, x):
         for layer in self.encoder:

@@ -23,7 +23,10 @@ Ratings = Annotated[list[str], Argument(help="Files, folders, globs or URLs of r
 Data = Annotated[list[str], Argument(help="A dataset, or ratings to prepare first.")]
 RunFolder = Annotated[str, Argument(help="A run's folder.")]
 OutFolder = Annotated[str, Option("--out", help="The folder to write, as a path or URL.")]
-Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting, such as train.lr=0.001.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting, such as train.lr=0.001."),
+]
 Epochs = Annotated[int | None, Option(help="Short for --set train.epochs=N.")]
 Seed = Annotated[int | None, Option(help="Short for --set train.seed=N.")]
 History = Annotated[str | None, Option(help="Ratings that training did not have, of any users.")]
@@ -71,7 +74,9 @@ def train(
     from distrec.cli import printing
     from distrec.workflows import train
 
-    printing.trained(train.train(data, out, request, preparing, where, Progress(), init).manifest, out)
+    printing.trained(
+        train.train(data, out, request, preparing, where, Progress(), init).manifest, out
+    )
 
 
 @app.command()

@@ -25,7 +25,9 @@ def with_options(
         @functools.wraps(command)
         def gathering(**arguments: Any) -> None:
             given = {key: arguments.pop(key) for key in fields}
-            command(**arguments, **{name: {k: v for k, v in given.items() if v not in (None, False)}})
+            command(
+                **arguments, **{name: {k: v for k, v in given.items() if v not in (None, False)}}
+            )
 
         kept = [p for p in inspect.signature(command).parameters.values() if p.name != name]
         added = [_parameter(key, field) for key, field in fields.items()]
@@ -41,9 +43,12 @@ def _parameter(key: str, field: Any) -> inspect.Parameter:
     is_flag = field.annotation is bool
     option = typer.Option(
         spelt("--", key),
-        help=field.description + f" One of {', '.join(choices(field))}." * bool(choices(field))
+        help=field.description
+        + f" One of {', '.join(choices(field))}." * bool(choices(field))
         + f" [default: {field.default}]" * (not is_flag and field.default is not None),
         metavar=None if is_flag else "N" if {int, float} & set(kinds) else "TEXT",
     )
     kind, default = (bool, False) if is_flag else (str | None, None)
-    return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+    return inspect.Parameter(
+        key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
+    )

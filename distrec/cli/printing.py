@@ -14,14 +14,15 @@ if TYPE_CHECKING:
     from distrec.inference.run import RunManifest
 
 
-
 def as_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result, indent=2, ensure_ascii=False))
 
 
 def description(about: Mapping[str, Any]) -> None:
     plain = {key: value for key, value in about.items() if key != "leaderboard"}
-    print(yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None), end="")
+    print(
+        yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None), end=""
+    )
     table(about.get("leaderboard", []))
 
 
@@ -66,7 +67,9 @@ def evaluation(result: Mapping[str, Any]) -> None:
     ):
         if explicit and shown and baseline == "popularity":
             print("Finding the items that users rated above the mean:")
-        table([{"": n.upper(), "model": result[n], baseline: result[f"baseline_{n}"]} for n in shown])
+        table(
+            [{"": n.upper(), "model": result[n], baseline: result[f"baseline_{n}"]} for n in shown]
+        )
     if result.get("unseen"):
         print(
             f"{result['unseen']:,} ratings got the bias estimate: {result['unseen_users']:,} of "
@@ -75,13 +78,20 @@ def evaluation(result: Mapping[str, Any]) -> None:
             + (f", and {result['seen_rmse']:.4f} on the rest." if "seen_rmse" in result else ".")
         )
     elif result.get("unseen_users") or result.get("unseen_items"):
-        print(f"{result['unseen_users']:,} are of unseen users and {result['unseen_items']:,} of items with no feedback.")
+        print(
+            f"{result['unseen_users']:,} are of unseen users, "
+            f"and {result['unseen_items']:,} of items with no feedback."
+        )
     if result.get("trained_on"):
         print(f"{result['trained_on']:,} pairs were left out, because the run trained on them.")
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.4f}" if 0.01 <= abs(value) < 1000 and value != round(value, 2) else f"{value:.4g}"
+        return (
+            f"{value:.4f}"
+            if 0.01 <= abs(value) < 1000 and value != round(value, 2)
+            else f"{value:.4g}"
+        )
     # A title must not be able to steer the terminal.
     return "" if value is None else "".join(c if c.isprintable() else " " for c in str(value))

@@ -1,9 +1,8 @@
 """Ratings to a dataset, out of core: group by user, merge repeats, filter, split and write."""
 
-import hashlib
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,13 @@ from upath import UPath
 
 from distrec import storage
 from distrec.data import splits
-from distrec.data.dataset import BAD_ROWS, MANIFEST, Dataset, Manifest, table_folder
+from distrec.data.catalogue import write_text
+from distrec.data.dataset import BAD_ROWS, MANIFEST, Dataset, Manifest, digest, table_folder
 from distrec.data.intake import Intake
 from distrec.data.reading import values
+from distrec.data.reading.finding import describe
 from distrec.data.reading.items import read_items
 from distrec.data.reading.ratings import BadRows
-from distrec.data.reading.sources import describe
 from distrec.data.regroup import Spool, ahead, regroup
 from distrec.data.rows import Entries, Rows, Split, take_entries
 from distrec.data.shards import write_parquet, write_shards
@@ -80,7 +80,9 @@ class _Builder:
         options, implicit = self.options, self.intake.feedback == "implicit"
         counts = self.intake.users.counts
         cutoff = self._cutoff() if options.by_time else None
-        for entries, _, _ in ahead(regroup(ahead(self.intake), counts, capacity, str(self.scratch))):
+        for entries, _, _ in ahead(
+            regroup(ahead(self.intake), counts, capacity, str(self.scratch))
+        ):
             events = len(entries["rows"])
             if cutoff is not None:
                 splits.split_by_time(entries, cutoff, self.draws, options)
@@ -107,9 +109,11 @@ class _Builder:
                 self.kept[side] &= ~mask
             self.counts = self._no_counts()
             for entries in self.merged:
-                splits.count_entries(take_entries(entries, _within(self.kept, entries)), self.counts)
+                splits.count_entries(
+                    take_entries(entries, _within(self.kept, entries)), self.counts
+                )
 
-    def rows(self, advance: Any) -> Iterator[Rows]:
+    def rows(self, advance: Callable[[int], None]) -> Iterator[Rows]:
         """The final rows. Ids with nothing left are dropped, and the rest numbered anew."""
         if self.options.drop_unseen:
             self.counts = self._no_counts()
@@ -144,7 +148,7 @@ class _Builder:
         items = self._id_table("cols", self.intake.items.ids)
         totals = self.counts["rows"].sum(0).tolist()
         self._check_enough(users, items, source)
-        items, words, text_fingerprint = _write_text(folder, items, self.catalogue, self.options)
+        items, words, text_fingerprint = write_text(folder, items, self.catalogue, self.options)
         write_parquet(folder / "users.parquet", users)
         write_parquet(folder / "items.parquet", items)
         vals, times = self.ranges["vals"], self.ranges["times"]
@@ -165,7 +169,7 @@ class _Builder:
             words=words,
             columns=self.intake.reader.taken,
             dropped=dict(+self.dropped),
-            fingerprint=_digest(sorted(self.checksums.items()), users["id"], items["id"]),
+            fingerprint=digest(sorted(self.checksums.items()), users["id"], items["id"]),
             text_fingerprint=text_fingerprint,
             options=recorded,
         )
@@ -194,11 +198,15 @@ class _Builder:
         return take_entries(entries, keep)
 
     def _no_counts(self) -> dict[str, NDArray[np.int64]]:
-        return {side: np.zeros((len(mask), len(Split)), np.int64) for side, mask in self.kept.items()}
+        return {
+            side: np.zeros((len(mask), len(Split)), np.int64) for side, mask in self.kept.items()
+        }
 
     def _summarise(self, entries: Entries) -> None:
         for name, column in entries.items():
-            self.checksums[name] = zlib.crc32(np.ascontiguousarray(column).data, self.checksums[name])
+            self.checksums[name] = zlib.crc32(
+                np.ascontiguousarray(column).data, self.checksums[name]
+            )
         found = {"vals": entries["vals"][entries["splits"] < Split.TEST]}
         if "times" in entries:
             found["times"] = entries["times"][entries["times"] != values.NO_TIME]
@@ -219,40 +227,5 @@ class _Builder:
                 )
 
 
-def _within(masks: dict[str, NDArray[np.bool_]], entries: Entries) -> NDArray[np.bool_]:
+def _within(masks: Mapping[str, Any], entries: Entries) -> NDArray[np.bool_]:
     return masks["rows"][entries["rows"]] & masks["cols"][entries["cols"]]
-
-
-def _write_text(
-    folder: UPath, items: pa.Table, catalogue: pa.Table | None, options: Preparing
-) -> tuple[pa.Table, int, str | None]:
-    """Returns the items with titles and word counts, the vocabulary's size and a fingerprint."""
-    titles, learned = pa.repeat("", len(items)), None
-    if catalogue is not None:
-        from distrec.data.text import learn_vocabulary
-
-        listed = catalogue.take(pc.index_in(items["id"], catalogue["id"].cast(pa.large_string())))
-        if not (listed["id"].is_valid().to_numpy() & (items["train"].to_numpy() > 0)).any():
-            raise DistrecError(
-                f'No id in {describe(options.items)}, such as "{catalogue["id"][0]}", is an item '
-                f"of the ratings. Check that both files name items in the same way."
-            )
-        titles = listed["title"].fill_null("")
-        learned = learn_vocabulary(listed["text"].fill_null("").to_pylist(), options.words)
-    items = items.append_column("title", [titles] if isinstance(titles, pa.Array) else titles)
-    if learned is None:
-        return items.append_column("words", [np.zeros(len(items), np.int64)]), 0, None
-    vocabulary, bags = learned
-    write_parquet(folder / "vocabulary.parquet", vocabulary)
-    write_shards(table_folder(folder, "text"), [bags])
-    checksums = [zlib.crc32(array.tobytes()) for array in (bags.indptr, bags.cols, bags.vals)]
-    fingerprint = _digest(checksums, vocabulary["word"])
-    return items.append_column("words", [bags.counts]), len(vocabulary), fingerprint
-
-
-def _digest(checksums: object, *names: pa.ChunkedArray) -> str:
-    digest = hashlib.sha256(repr(checksums).encode())
-    for column in names:
-        for start in range(0, len(column), 1 << 16):
-            digest.update("\n".join([*column[start : start + (1 << 16)].to_pylist(), ""]).encode())
-    return digest.hexdigest()[:16]

@@ -1,5 +1,6 @@
 """A prepared dataset: a manifest, the id tables, and tables of sparse rows."""
 
+import hashlib
 from functools import cached_property
 from typing import Any, Literal
 
@@ -117,3 +118,12 @@ class Dataset:
 
 def table_folder(dataset: UPath, name: TableName) -> UPath:
     return dataset / f"{name.removesuffix('s')}-rows"
+
+
+def digest(checksums: object, *names: pa.ChunkedArray) -> str:
+    """A fingerprint of some checksums and columns of text."""
+    hashed = hashlib.sha256(repr(checksums).encode())
+    for column in names:
+        for start in range(0, len(column), 1 << 16):
+            hashed.update("\n".join([*column[start : start + (1 << 16)].to_pylist(), ""]).encode())
+    return hashed.hexdigest()[:16]

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distrec.data.reading import values
+from distrec.data.reading.finding import describe
 from distrec.data.reading.ratings import BadRows, RatingsReader, joined
-from distrec.data.reading.sources import describe
 from distrec.data.regroup import Spool, ahead
 from distrec.data.rows import Entries, Split
 from distrec.errors import DistrecError
@@ -32,7 +32,9 @@ class Numbering:
         known = len(self.ids)
         if known + len(ids) > MOST_IDS:
             raise DistrecError(f"There are more users or items than the limit of {MOST_IDS:,}.")
-        encoded = pa.concat_arrays([self.ids, *ids.cast(pa.large_string()).chunks]).dictionary_encode()
+        encoded = pa.concat_arrays(
+            [self.ids, *ids.cast(pa.large_string()).chunks]
+        ).dictionary_encode()
         numbers = encoded.indices.to_numpy()[known:]
         counts = np.bincount(numbers, minlength=len(encoded.dictionary))
         counts[:known] += self.counts
@@ -68,7 +70,11 @@ class Intake:
     def read(
         self, ratings: Any, catalogue: pa.Table | None, batch: int, advance: Callable[[int], None]
     ) -> None:
-        given = {Split.TRAIN: ratings, Split.VALID: self.options.valid, Split.TEST: self.options.test}
+        given = {
+            Split.TRAIN: ratings,
+            Split.VALID: self.options.valid,
+            Split.TEST: self.options.test,
+        }
 
         def size() -> int:
             """No smaller than the id tables, so that numbering takes linear time."""
@@ -123,4 +129,3 @@ class Intake:
             events = events.filter(pc.field("time") <= values.moment(until, "--until", end=True))
         self.dropped["outside the dates"] += len(table) - len(events)
         return events
-

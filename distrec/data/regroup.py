@@ -88,4 +88,4 @@ def ahead(items: Iterable[T]) -> Iterator[T]:
         coming = pool.submit(next, iterator, end)
         while not isinstance(item := coming.result(), threading.Event):
             coming = pool.submit(next, iterator, end)
-            yield item  # type: ignore[misc]
+            yield item

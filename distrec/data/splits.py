@@ -133,5 +133,7 @@ def _hashed(ids: pa.Array, side: bytes, seed: int) -> NDArray[np.uint64]:
     digests = bytearray()
     for start in range(0, len(ids), 1 << 16):
         for name in ids[start : start + (1 << 16)].to_pylist():
-            digests += hashlib.blake2b(name.encode(), digest_size=8, salt=salt, person=side).digest()
+            digests += hashlib.blake2b(
+                name.encode(), digest_size=8, salt=salt, person=side
+            ).digest()
     return np.frombuffer(digests, "<u8")

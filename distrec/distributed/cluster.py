@@ -47,7 +47,9 @@ def connected() -> Iterator[None]:
             else:
                 ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **_QUIET)
         except ConnectionError as error:
-            raise DistrecError(f"No Ray cluster answers at {address}. Check RAY_ADDRESS.") from error
+            raise DistrecError(
+                f"No Ray cluster answers at {address}. Check RAY_ADDRESS."
+            ) from error
         try:
             yield
         finally:
@@ -61,7 +63,9 @@ def place(compute: Compute, gpu_share: float, note: Callable[[str], None]) -> Pl
     possible = _growth() or here
     cpus = compute.cpus_per_worker or 1
     enough_gpus = _fitting(possible, cpus, gpu_share) >= least
-    gpus = gpu_share if compute.device == "cuda" or (compute.device == "auto" and enough_gpus) else 0
+    gpus = (
+        gpu_share if compute.device == "cuda" or (compute.device == "auto" and enough_gpus) else 0
+    )
     if (workers := min(most, _fitting(here, cpus, gpus))) < least:
         each = f"{cpus} CPU" + f" and {gpus:g} GPU" * bool(gpus)
         has = " and ".join(
@@ -72,7 +76,11 @@ def place(compute: Compute, gpu_share: float, note: Callable[[str], None]) -> Pl
             no_gpu = gpus and not _fitting(possible, 1, gpus)
             raise DistrecError(
                 f"{least} worker(s) need {each} each, and the cluster has at most {has}. "
-                + ("Add GPU nodes, or use --device cpu." if no_gpu else "Lower --workers, or add nodes.")
+                + (
+                    "Add GPU nodes, or use --device cpu."
+                    if no_gpu
+                    else "Lower --workers, or add nodes."
+                )
             )
         note(f"Waiting for the autoscaler to add nodes for {least} worker(s) of {each} each.")
         workers, here = least, possible
@@ -109,7 +117,12 @@ def check_visible(*files: UPath) -> None:
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     mine = ray.get_runtime_context().get_node_id()
     for node, answer in [
-        (node, unseen.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], True)).remote())
+        (
+            node,
+            unseen.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], True)
+            ).remote(),
+        )
         for node in nodes
         if node["NodeID"] != mine
     ]:
@@ -122,7 +135,9 @@ def check_visible(*files: UPath) -> None:
 
 def _fitting(nodes: list[tuple[Resources, int]], cpus: int, gpus: float) -> int:
     def on(node: Resources) -> float:
-        return min(node.get("CPU", 0) // cpus, node.get("GPU", 0) / gpus // 1 if gpus else _UNLIMITED)
+        return min(
+            node.get("CPU", 0) // cpus, node.get("GPU", 0) / gpus // 1 if gpus else _UNLIMITED
+        )
 
     return int(sum(count * on(node) for node, count in nodes))
 
@@ -160,10 +175,15 @@ def _private_environment() -> Iterator[None]:
             Path(home, entry.name).symlink_to(entry)
         variables = {
             "HOME": home,
-            "GLOO_SOCKET_IFNAME": next(name for _, name in socket.if_nameindex() if name.startswith("lo")),
+            "GLOO_SOCKET_IFNAME": next(
+                name for _, name in socket.if_nameindex() if name.startswith("lo")
+            ),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
         }
-        with patch.dict(os.environ, variables), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        with (
+            patch.dict(os.environ, variables),
+            patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        ):
             yield

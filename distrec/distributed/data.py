@@ -25,7 +25,9 @@ def stream_shards(shards: Shards, which: Sequence[int]) -> Iterator[pa.Table]:
         return shards.read(int(batch["item"][0]))
 
     # The tasks reserve no CPU, since the workers that wait for them may hold every one.
-    blocks = _in_order(which).map_batches(read, batch_size=None, num_cpus=0, compute=TaskPoolStrategy(size=2))
+    blocks = _in_order(which).map_batches(
+        read, batch_size=None, num_cpus=0, compute=TaskPoolStrategy(size=2)
+    )
     return blocks.iter_batches(batch_size=None, batch_format="pyarrow")
 
 
@@ -49,7 +51,9 @@ def map_on_workers(
 
     if stored:
         pool = ActorPoolStrategy(size=min(placement.workers, len(stored)))
-        results = _in_order(range(len(stored))).map_batches(Worker, batch_size=None, num_cpus=placement.cpus, compute=pool)
+        results = _in_order(range(len(stored))).map_batches(
+            Worker, batch_size=None, num_cpus=placement.cpus, compute=pool
+        )
         for block in results.iter_batches(batch_size=None, batch_format="pyarrow"):
             yield pickle.loads(block["result"][0].as_py())
 

@@ -32,14 +32,18 @@ class TorchGroup(Group):
             return [list(tensors)] * self.size
         # Layers share their index tensors, which then travel once.
         distinct = list({id(tensor): tensor for tensor in tensors}.values())
-        sizes = self._from_all(torch.tensor([t.numel() for t in distinct], device=self.device)).tolist()
+        sizes = self._from_all(
+            torch.tensor([t.numel() for t in distinct], device=self.device)
+        ).tolist()
         mine = torch.empty(max(map(sum, sizes)), dtype=torch.int32, device=self.device)
         words = [tensor.flatten().view(torch.int32).to(self.device) for tensor in distinct]
         torch.cat(words, out=mine[: sum(sizes[self.rank])])
         gathered = []
         for message, lengths in zip(self._from_all(mine), sizes, strict=True):
             parts = {
-                id(like): part.view(like.dtype).view(len(part) // like.shape[1:].numel(), *like.shape[1:]).to(like.device)
+                id(like): part.view(like.dtype)
+                .view(len(part) // like.shape[1:].numel(), *like.shape[1:])
+                .to(like.device)
                 for like, part in zip(distinct, message[: sum(lengths)].split(lengths), strict=True)
             }
             gathered.append([parts[id(tensor)] for tensor in tensors])

@@ -28,7 +28,6 @@ _POLL_SECONDS = 0.25
 _REPLACEMENT_SECONDS = 300  # the wait for a lost node to be replaced, when too few are left
 
 
-@ray.remote(num_cpus=0)
 class Mailbox:
     """Carries events from worker 0 to the driver, and the wish to stop the other way."""
 
@@ -82,7 +81,7 @@ def _place_again(compute: Compute, controls: Controls) -> Placement:
 def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
     """Raises what a worker raised if it would happen again, and else TrainingFailedError."""
     logging.getLogger("ray.train").setLevel(logging.ERROR)
-    mailbox = Mailbox.options(label_selector=on_this_node()).remote()
+    mailbox = ray.remote(num_cpus=0, label_selector=on_this_node())(Mailbox).remote()
     scaling = ScalingConfig(
         num_workers=placement.workers,
         use_gpu=bool(placement.gpus),
@@ -102,7 +101,9 @@ def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
             while not done:
                 done = bool(wait([fitting], _POLL_SECONDS).done)
                 for event in ray.get(mailbox.collect.remote(controls.stop.is_set())):
-                    errors.append(event) if isinstance(event, Exception) else controls.observe(event)
+                    errors.append(event) if isinstance(event, Exception) else controls.observe(
+                        event
+                    )
         finally:
             # Without their mailbox the workers fail, which frees their resources.
             ray.kill(mailbox)
@@ -126,7 +127,9 @@ def _work(config: dict[str, Any]) -> None:
         sharing = 1 if device.type == "cuda" else ray.train.get_context().get_local_world_size()
         for member in plan.members.values():
             check_fits(member, plan.dataset, memory_of(device) / sharing)
-        work(plan, Feed(plan.dataset, stream_shards, group.rank, group.size), group, device, controls)
+        work(
+            plan, Feed(plan.dataset, stream_shards, group.rank, group.size), group, device, controls
+        )
     except (DistrecError, Stopped, OSError, MemoryError, torch.OutOfMemoryError) as error:
         if not isinstance(error, ConnectionError):
             ray.get(mailbox.post.remote(error))

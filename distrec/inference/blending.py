@@ -33,14 +33,20 @@ class RatingFit:
         user, item, self.actual = (predictions[0][c].to_numpy() for c in ("user", "item", "rating"))
         biases = baseline.users.values.numpy()[user] + baseline.items.values.numpy()[item]
         self.base = np.clip(baseline.mean + biases, *self.bounds)
-        self.offers = np.stack([each["prediction"].to_numpy() - self.base for each in predictions], 1)
+        self.offers = np.stack(
+            [each["prediction"].to_numpy() - self.base for each in predictions], 1
+        )
 
     def with_moods(self) -> NDArray:
         """The offers, and after them the moods."""
         parts, biases = [], self.baseline.users.values.numpy()
         for rows in self.dataset.table("users"):
             train, valid = rows.only(Split.TRAIN), rows.only(Split.VALID)
-            parts.append(moods(train, biases[rows.ids], self.baseline, valid.positions, valid.columns["times"]))
+            parts.append(
+                moods(
+                    train, biases[rows.ids], self.baseline, valid.positions, valid.columns["times"]
+                )
+            )
         return np.hstack([self.offers, np.concatenate(parts)])
 
     def weights(self, offers: NDArray) -> NDArray:
@@ -48,7 +54,9 @@ class RatingFit:
         misses = (self.actual - self.base).astype(np.float64)
         weights, left = nnls(offers.astype(np.float64), misses)
         explained, chance = np.square(misses).sum() - left**2, len(weights) * left**2 / len(misses)
-        return np.asarray(weights * (max(0, 1 - _DOUBT * chance / explained) if explained > 0 else 0))
+        return np.asarray(
+            weights * (max(0, 1 - _DOUBT * chance / explained) if explained > 0 else 0)
+        )
 
     def figures(self, offers: NDArray, weights: NDArray) -> metrics.Figures:
         blended = np.clip(self.base + offers @ weights, *self.bounds)
@@ -85,21 +93,25 @@ class Panel:
         if not (scored := self.relevant.counts > 0).any():
             return self._sum(signals, np.array(start))
         items, values = self._shortlists(signals)
-        hits = torch.from_numpy(metrics.hits_of(items, self.relevant))[scored]
-        values, absent = values[scored], torch.from_numpy(items < 0)[scored]
+        hits = torch.from_numpy(metrics.hits_of(items, self.relevant)[scored])
+        values, absent = values[torch.from_numpy(scored)], torch.from_numpy(items[scored] < 0)
         present = (~absent)[..., None] / (~absent).sum(1).clamp(min=1)[:, None, None]
         centred = values - (values * present).sum(1, keepdim=True)
         spreads = (centred.square() * present).sum(1).mean(0).sqrt().numpy()
         units = 1 / np.where(spreads > 1e-9, spreads, np.inf)
 
         def judge(strengths: NDArray) -> NDArray:
-            scores = (values @ torch.tensor(strengths * units).float()).masked_fill_(absent, -torch.inf)
+            scores = (values @ torch.tensor(strengths * units).float()).masked_fill_(
+                absent, -torch.inf
+            )
             order = scores.topk(min(metrics.cutoff(_SEARCHED), scores.shape[1])).indices
             counts = self.relevant.counts[scored]
             return metrics.ranking_values(hits.gather(1, order).numpy(), counts, [_SEARCHED])[:, 0]
 
         strengths = _climb(judge, np.array(start)) * units
-        return self._sum(signals, strengths / strengths.max() if strengths.any() else np.array(start))
+        return self._sum(
+            signals, strengths / strengths.max() if strengths.any() else np.array(start)
+        )
 
     def _shortlists(self, signals: list[Weights]) -> tuple[NDArray, torch.Tensor]:
         """Each user's best items by any signal [users, C], and their scores [users, C, signals]."""
@@ -116,9 +128,14 @@ class Panel:
         ensembles = [replace(self.ensemble, weights=weights) for weights in signals]
         size = self.ensemble.block_rows
         for start, rows in zip(range(0, len(self.rows), size), self.rows.chunks(size), strict=True):
-            vectors = [s.users[start : start + size] for s in self.ensemble.scorers if s.users is not None]
+            vectors = [
+                s.users[start : start + size] for s in self.ensemble.scorers if s.users is not None
+            ]
             users = Users(vectors, torch.zeros(len(rows)), torch.ones(len(rows), dtype=torch.bool))
-            yield [mask(each.scores(users), self.allowed, [rows.only(Split.TRAIN)]) for each in ensembles]
+            yield [
+                mask(each.scores(users), self.allowed, [rows.only(Split.TRAIN)])
+                for each in ensembles
+            ]
 
     @staticmethod
     def _sum(signals: list[Weights], strengths: NDArray) -> Weights:

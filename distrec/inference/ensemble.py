@@ -33,7 +33,9 @@ class Weights(BaseModel, frozen=True):
     ranking: list[float]
     popularity: float = 0.0
     item_bias: float = 0.0
-    timed: list[float] = []  # for a pair with a time: what replaces `rating`, then the moods' weights
+    timed: list[
+        float
+    ] = []  # for a pair with a time: what replaces `rating`, then the moods' weights
 
 
 class Users(NamedTuple):
@@ -84,15 +86,24 @@ class Ensemble:
                 vectors.append(scorer.users[ids])
         biases = self.baseline.users
         history = rows.up_to(Split(self.scorers[0].reads)) if self.weights.timed else None
-        return Users(vectors, biases.values[ids] * stored, (biases.counts[ids] > 0) & stored, history)
+        return Users(
+            vectors, biases.values[ids] * stored, (biases.counts[ids] > 0) & stored, history
+        )
 
     @torch.no_grad()
     def new_users(self, history: Rows) -> Users:
         batch = Batch.of(history, self.device)
         vectors = [scorer.from_history(batch.pattern, batch.vals) for scorer in self.scorers]
-        return Users(vectors, self.baseline.user_biases(batch.pattern, batch.vals), torch.tensor(history.counts > 0), history)
+        return Users(
+            vectors,
+            self.baseline.user_biases(batch.pattern, batch.vals),
+            torch.tensor(history.counts > 0),
+            history,
+        )
 
-    def rate(self, users: Users, at: NDArray, items: NDArray, times: NDArray | None = None) -> Ratings:
+    def rate(
+        self, users: Users, at: NDArray, items: NDArray, times: NDArray | None = None
+    ) -> Ratings:
         """The rating of user `at[e]` of these for `items[e]`, which may be past the catalogue."""
         rows, cols, listed = self._pairs(at, items)
         base = self.base(users.bias[rows] + self.baseline.items.values[cols] * listed)
@@ -102,7 +113,9 @@ class Ensemble:
         if self.weights.timed and users.history is not None and times is not None:
             around = moods(users.history, users.bias.numpy(), self.baseline, at, times)
             weights = self.weights.timed
-            timed = self.blend(base, scores, weights) + torch.from_numpy(around) @ torch.tensor(weights[len(scores) :])
+            timed = self.blend(base, scores, weights) + torch.from_numpy(around) @ torch.tensor(
+                weights[len(scores) :]
+            )
             predicted = torch.where(torch.from_numpy(times != NO_TIME), timed, predicted)
         predicted = torch.where(known, predicted.clamp(*self.bounds), base)
         return Ratings(predicted.numpy(), base.numpy(), known.numpy())
@@ -111,7 +124,9 @@ class Ensemble:
         return (self.baseline.mean + biases).clamp(*self.bounds)
 
     def blend(self, base: Tensor, scores: list[Tensor], weights: list[float]) -> Tensor:
-        offers = (w * (s.clamp(*self.bounds) - base) for w, s in zip(weights, scores, strict=False) if w)
+        offers = (
+            w * (s.clamp(*self.bounds) - base) for w, s in zip(weights, scores, strict=False) if w
+        )
         return sum(offers, base)
 
     def score(self, users: Users, at: NDArray[np.int32], items: NDArray[np.int32]) -> Ratings:
@@ -146,9 +161,11 @@ class Ensemble:
         for start in range(0, len(users.known), self.block_rows):
             stop = start + self.block_rows
             scores = self.scores(users.take(slice(start, stop)))
-            blocks.append(top_items(mask(scores, allowed, [r.slice(start, stop) for r in excluded]), n))
-        items, scores = zip(*blocks, strict=True)
-        return np.concatenate(items), np.concatenate(scores)
+            blocks.append(
+                top_items(mask(scores, allowed, [r.slice(start, stop) for r in excluded]), n)
+            )
+        items, values = zip(*blocks, strict=True)
+        return np.concatenate(items), np.concatenate(values)
 
     def with_items(self, text: Batch, total: int) -> "Ensemble":
         """A catalogue of `total` items, in which those of `text` are known by their words alone."""
@@ -158,7 +175,9 @@ class Ensemble:
             items[text.ids] = scorer.from_text(text.pattern, text.vals) if scorer.from_text else 0
             scorers.append(replace(scorer, items=items))
         old = self.baseline.items
-        biases = replace(old, values=F.pad(old.values, (0, extra)), counts=F.pad(old.counts, (0, extra)))
+        biases = replace(
+            old, values=F.pad(old.values, (0, extra)), counts=F.pad(old.counts, (0, extra))
+        )
         return replace(self, scorers=scorers, baseline=replace(self.baseline, items=biases))
 
     def linear_part(self, vectors: list[Tensor]) -> Tensor:

@@ -91,7 +91,9 @@ class _Tally:
         for prefix, sums in self.ranking.items() if self.ranked_users else ():
             names = (prefix + name for name in metrics.RANKING_METRICS)
             result |= dict(zip(names, (sums / self.ranked_users).tolist(), strict=True))
-            result[f"{prefix}coverage@10"] = float(self.listed[prefix].sum() / self.served.rankable.sum())
+            result[f"{prefix}coverage@10"] = float(
+                self.listed[prefix].sum() / self.served.rankable.sum()
+            )
         result |= {"ranked_users": self.ranked_users}
         result |= {"unseen_users": self.unseen_users, "unseen_items": self.unseen_items}
         if self.served.explicit:
@@ -104,13 +106,17 @@ class _Tally:
                         "rmse": metrics.rating_figures(ours)["rmse"],
                         "baseline_rmse": metrics.rating_figures(plain)["rmse"],
                     }
-                    for bound, ours, plain in zip(ACTIVITY_BOUNDS, *self.bands[:, side], strict=True)
+                    for bound, ours, plain in zip(
+                        ACTIVITY_BOUNDS, *self.bands[:, side], strict=True
+                    )
                     if ours[0]
                 ]
         return result
 
     def _add_errors(self, users: Users, held: Rows, *counts: NDArray) -> None:
-        predicted, base, known = self.ensemble.rate(users, held.positions, held.cols, held.columns.get("times"))
+        predicted, base, known = self.ensemble.rate(
+            users, held.positions, held.cols, held.columns.get("times")
+        )
         self.errors[""] += metrics.error_sums(predicted, held.vals)
         self.errors["baseline_"] += metrics.error_sums(base, held.vals)
         for prefix, part in ("seen_", known), ("unseen_", ~known):
@@ -119,13 +125,17 @@ class _Tally:
             bands = np.searchsorted(ACTIVITY_BOUNDS, count, side="right") - 1
             for band in np.unique(bands):
                 for who, values in enumerate((predicted, base)):
-                    self.bands[who, side, band] += metrics.error_sums(values[bands == band], held.vals[bands == band])
+                    self.bands[who, side, band] += metrics.error_sums(
+                        values[bands == band], held.vals[bands == band]
+                    )
 
     def _add_ranking(self, users: Users, seen: Rows, relevant: Rows) -> None:
         self.ranked_users += len(seen)
         names = metrics.RANKING_METRICS
         for prefix, ranker in self.rankers.items():
-            lists, _ = ranker.best(users, max(map(metrics.cutoff, names)), self.served.rankable, [seen])
+            lists, _ = ranker.best(
+                users, max(map(metrics.cutoff, names)), self.served.rankable, [seen]
+            )
             hits = metrics.hits_of(lists, relevant)
             self.ranking[prefix] += metrics.ranking_values(hits, relevant.counts, names).sum(0)
             self.listed[prefix][lists[:, :10][lists[:, :10] >= 0]] = True

@@ -56,7 +56,11 @@ class _FromVector(nn.Module):
 
     def __init__(self, served: Served) -> None:
         super().__init__()
-        self.ensemble, self.explicit, self.rankable = served.ensemble, served.explicit, served.rankable
+        self.ensemble, self.explicit, self.rankable = (
+            served.ensemble,
+            served.explicit,
+            served.rankable,
+        )
         self.ensemble.linear_items  # noqa: B018  worked out now, so that it is stored as a constant
 
     def forward(self, user_vector: Tensor) -> tuple[Tensor, ...]:
@@ -81,7 +85,9 @@ class _FromHistory(_FromVector):
     def forward(self, items: Tensor, ratings: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
         row = _OneRow(items, items)
         vectors = [scorer.from_history(row, ratings) for scorer in self.ensemble.scorers]
-        scores, *rest = self.outputs(vectors, self.ensemble.baseline.user_biases(row, ratings)[:, None])
+        scores, *rest = self.outputs(
+            vectors, self.ensemble.baseline.user_biases(row, ratings)[:, None]
+        )
         return scores.scatter(1, items[None], -torch.inf), *rest
 
 
@@ -104,7 +110,14 @@ def _write_onnx(served: Served, out: UPath) -> None:
             verbose=False,
         )
     assert program is not None
-    if sum(each.const_value.nbytes for each in program.model.graph.initializers.values() if each.const_value) >= 2**31:
+    if (
+        sum(
+            each.const_value.nbytes
+            for each in program.model.graph.initializers.values()
+            if each.const_value
+        )
+        >= 2**31
+    ):
         raise DistrecError("This model is over ONNX's limit of 2 GB. Train a narrower one.")
     with storage.publishing(out) as draft:
         draft.write_bytes(program.model_proto.SerializeToString())

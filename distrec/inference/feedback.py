@@ -78,7 +78,9 @@ class Feedback:
         entries = {
             "rows": np.argsort(order).astype(np.int32)[who.indices.to_numpy()],
             "cols": cols[what.indices.to_numpy()],
-            "vals": table[role].fill_null(unrated).to_numpy() if role else np.full(len(table), unrated, np.float32),
+            "vals": table[role].fill_null(unrated).to_numpy()
+            if role
+            else np.full(len(table), unrated, np.float32),
             "splits": np.zeros(len(table), np.int8),
         }
         if "time" in table.column_names:
@@ -90,4 +92,6 @@ class Feedback:
 
 
 def distinct(names: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
-    return (names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names).dictionary_encode()
+    return (
+        names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
+    ).dictionary_encode()

@@ -29,7 +29,9 @@ def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish
         names = list(summaries[members[0]].validation) or ["ndcg@10"]
         weights = panel.members[0]
         if finish.calibrate or len(members) > 1:
-            weights = panel.mixture([*panel.members, panel.popularity], [*[1.0] * len(members), 0.0])
+            weights = panel.mixture(
+                [*panel.members, panel.popularity], [*[1.0] * len(members), 0.0]
+            )
         validation, plain = panel.figures(weights, names), panel.figures(panel.popularity, names)
     manifest = RunManifest(
         job=job,
@@ -56,7 +58,9 @@ def _for_ratings(fit: RatingFit, panel: Panel, finish: Finish) -> tuple[Weights,
         timed = np.insert(shown, [raters] * len(interest), 0).tolist()
     each = [*rating.tolist(), *[0.0] * len(interest)]
     stars = Weights(ranking=each, item_bias=1 - sum(each))
-    ranking = panel.mixture([*interest, panel.popularity, stars], [1.0, *[0.0] * len(interest), 0.5])
+    ranking = panel.mixture(
+        [*interest, panel.popularity, stars], [1.0, *[0.0] * len(interest), 0.5]
+    )
     weights = ranking.model_copy(update={"rating": each, "timed": timed})
     return weights, fit.figures(offers, shown), fit.figures(offers, 0 * shown)
 

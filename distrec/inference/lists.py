@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pandas as pd
+import pyarrow as pa
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
@@ -80,14 +80,20 @@ class Lister:
         self.banned = None
         if filters.never_pairs is not None and len(filters.never_pairs):
             who = distinct(filters.never_pairs["user"])
-            entries = {"rows": who.indices.to_numpy(), "cols": self.ids.numbers(filters.never_pairs["item"])}
+            entries = {
+                "rows": who.indices.to_numpy(),
+                "cols": self.ids.numbers(filters.never_pairs["item"]),
+            }
             known = {name: column[entries["cols"] >= 0] for name, column in entries.items()}
             # The extra row, which is empty, is the one that -1 picks.
-            self.banned = Ids(who.dictionary), Rows.from_entries(by_pair(known), 0, len(who.dictionary) + 1)
+            self.banned = (
+                Ids(who.dictionary),
+                Rows.from_entries(by_pair(known), 0, len(who.dictionary) + 1),
+            )
 
     def lists(self, audience: Audience, counts: Counter[str]) -> pa.Table:
         """Counts the users who could only be given popular items."""
-        counts["users given popular items"] += int((~audience.users.known).sum())
+        counts["cold users"] += int((~audience.users.known).sum())
         excluded = [] if self.filters.keep_seen else [audience.seen]
         if self.banned:
             who, rows = self.banned
@@ -97,7 +103,9 @@ class Lister:
 
     def _among(self, names: pa.Array) -> torch.Tensor:
         numbers = self.ids.numbers(names)
-        return torch.zeros(len(self.ids), dtype=torch.bool).index_fill_(0, torch.tensor(numbers[numbers >= 0]).long(), True)
+        return torch.zeros(len(self.ids), dtype=torch.bool).index_fill_(
+            0, torch.tensor(numbers[numbers >= 0]).long(), True
+        )
 
     def _add_items(self, served: Served, items: pa.Table) -> None:
         from distrec.data.text import count_words

@@ -13,7 +13,15 @@ RANKING_METRICS = (
     *(f"recall@{m}" for m in (10, 20, 50, 100, 150, 200, 250, 300)),
     *(f"ndcg@{m}" for m in (10, 50, 100)),
 )
-HEADLINES = (*RATING_METRICS, "recall@10", "recall@50", "recall@300", "ndcg@10", "ndcg@100", "coverage@10")
+HEADLINES = (
+    *RATING_METRICS,
+    "recall@10",
+    "recall@50",
+    "recall@300",
+    "ndcg@10",
+    "ndcg@100",
+    "coverage@10",
+)
 
 
 def default_metric(ranks: bool) -> str:

@@ -20,12 +20,17 @@ def moods(
     if "times" not in history.columns:
         return found
     history = history.where(history.columns["times"] != NO_TIME)
-    expected = baseline.mean + user_bias[history.positions] + baseline.items.values.numpy()[history.cols]
+    expected = (
+        baseline.mean + user_bias[history.positions] + baseline.items.values.numpy()[history.cols]
+    )
     keys, timed = _keys(history.positions, history.columns["times"]), times != NO_TIME
     order, wanted = np.argsort(keys), _keys(at[timed], times[timed])
     keys, sums = keys[order], np.cumsum(np.append(0.0, (history.vals - expected)[order]))
     for column, window in enumerate(WINDOWS):
-        first, last = np.searchsorted(keys, wanted - window), np.searchsorted(keys, wanted + window + 1)
+        first, last = (
+            np.searchsorted(keys, wanted - window),
+            np.searchsorted(keys, wanted + window + 1),
+        )
         found[timed, column] = (sums[last] - sums[first]) / (last - first + _SHRINK)
     return found
 

@@ -28,7 +28,9 @@ def write_table(path: UPath, schema: pa.Schema, tables: Iterable[pa.Table]) -> i
             file.write((",".join(schema.names) + "\n").encode())
             for table in tables:
                 quoting = "needed" if _needs_quotes(table) else "none"
-                pa.csv.write_csv(table, file, pa.csv.WriteOptions(include_header=False, quoting_style=quoting))
+                pa.csv.write_csv(
+                    table, file, pa.csv.WriteOptions(include_header=False, quoting_style=quoting)
+                )
                 rows += len(table)
     return rows
 

@@ -28,7 +28,9 @@ def predict(
     """Ratings, or ranking scores for implicit feedback. Counts the pairs that got the baseline."""
     who, items = distinct(pairs["user"]), served.item_ids.numbers(pairs["item"])
     numbers = served.user_ids.numbers(who.dictionary)
-    in_history = Ids(history.names).numbers(who.dictionary) if history else np.full(len(numbers), -1)
+    in_history = (
+        Ids(history.names).numbers(who.dictionary) if history else np.full(len(numbers), -1)
+    )
     # In this order each block of users reads few of the stored ratings' row groups.
     order = np.lexsort((numbers, in_history))
     place = np.argsort(order).astype(np.int32)[who.indices.to_numpy()]
@@ -46,7 +48,9 @@ def predict(
         inside = slice(*np.searchsorted(place, [start, stop]))
         at, these = place[inside] - np.int32(start), by_place[inside]
         if served.explicit:
-            result = served.ensemble.rate(users, at, items[these], None if times is None else times[these])
+            result = served.ensemble.rate(
+                users, at, items[these], None if times is None else times[these]
+            )
         else:
             result = served.ensemble.score(users, at, items[these])
         predicted[these] = result.predicted

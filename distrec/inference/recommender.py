@@ -20,9 +20,9 @@ from distrec.progress import Progress
 from distrec.settings.data import Reading
 
 _NOTES = {
-    "unseen pairs": "{:,} pair(s) have a user or item that training never saw, and get the baseline.",
-    "users given popular items": "{:,} user(s) have no ratings that the run can use, and get popular items.",
-    "unknown items": "{:,} rating(s) in the history are of items that the run does not know, and were skipped.",
+    "unseen pairs": "pair(s) have a user or item that training never saw, and get the baseline.",
+    "cold users": "user(s) have no ratings that the run can use, and get popular items.",
+    "unknown items": "rating(s) in the history are of items that the run lacks, and were skipped.",
 }
 
 
@@ -90,7 +90,10 @@ class Recommender:
 
         def look_up(ids: pa.Array) -> list[str]:
             found = (t["title"].take(pc.index_in(ids.cast(t["id"].type), t["id"])) for t in tables)
-            return [next(filter(None, each), "") for each in zip(*(f.to_pylist() for f in found), strict=True)]
+            return [
+                next(filter(None, each), "")
+                for each in zip(*(f.to_pylist() for f in found), strict=True)
+            ]
 
         return look_up
 
@@ -121,7 +124,7 @@ class Recommender:
 
     def tell(self, counts: Counter[str]) -> None:
         for what, count in (+counts).items():
-            self.progress.note(_NOTES[what].format(count))
+            self.progress.note(f"{count:,} {_NOTES[what]}")
 
     def _audiences(self, users: Any, history: Feedback | None) -> Iterable[Audience]:
         served = self.served
@@ -132,5 +135,7 @@ class Recommender:
         names = id_list(users).unique()
         at = Ids(history.names).numbers(names) if history else np.full(len(names), -1)
         yield from served.named(names.filter(at < 0))
-        for start in range(0, len(given := at[at >= 0]), BLOCK_USERS) if history else ():
-            yield served.with_history(history, given[start : start + BLOCK_USERS])
+        if history:
+            given = at[at >= 0]
+            for start in range(0, len(given), BLOCK_USERS):
+                yield served.with_history(history, given[start : start + BLOCK_USERS])

@@ -1,7 +1,6 @@
 """A finished run in memory: its ensemble, its ids, and its users as the ensemble sees them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -58,7 +57,9 @@ class Served:
     def part(self, part: int, history: Feedback | None) -> Iterator[Audience]:
         """Everyone leaves out those who are known only from a test file."""
         if history:
-            yield self.with_history(history, np.arange(len(history.names))[part * BLOCK_USERS :][:BLOCK_USERS])
+            yield self.with_history(
+                history, np.arange(len(history.names))[part * BLOCK_USERS :][:BLOCK_USERS]
+            )
             return
         rows = Rows.from_arrow(self.ratings.read(part))
         for some in rows.take(np.flatnonzero(self._seen(rows).counts)).chunks(BLOCK_USERS):

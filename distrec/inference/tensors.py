@@ -45,7 +45,9 @@ def save_tree(path: UPath, tree: Any) -> None:
             kind = type(node).__name__
             node = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
         if isinstance(node, Mapping):
-            fields = {key: described(each, f"{name}.{key}".lstrip(".")) for key, each in node.items()}
+            fields = {
+                key: described(each, f"{name}.{key}".lstrip(".")) for key, each in node.items()
+            }
             return {"kind": kind, "fields": fields}
         return node
 

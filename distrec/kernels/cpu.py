@@ -58,7 +58,7 @@ def _arrays(*tensors: Tensor) -> list[NDArray]:
 
 def _threads(entries: Tensor, table: Tensor) -> int:
     """How many parts to cut the work into. Numba ignores torch's thread count unless told."""
-    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
     numba.set_num_threads(threads)
     return threads if len(entries) * table.shape[1] > _WORTH_A_THREAD else 1
 

@@ -39,7 +39,8 @@ class Shape(NamedTuple):
         return cls(users, items, data.train, data.words, data.feedback == "implicit", memory)
 
 
-class Loss(NamedTuple):
+@dataclass(frozen=True)
+class Loss:
     """A worker's share of a loss. The step descends the sum of totals over the sum of counts."""
 
     total: Tensor
@@ -146,3 +147,8 @@ class Model(nn.Module, ABC):
 
 def xavier(rows: int, columns: int) -> Tensor:
     return nn.init.xavier_uniform_(torch.empty(rows, columns))
+
+
+def rounded(value: float) -> float:
+    """To two digits, so that a chosen setting reads well."""
+    return float(f"{value:.2g}")

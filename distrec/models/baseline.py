@@ -51,9 +51,7 @@ class Baseline:
         return cls(0.0, 1.0, *sides)
 
 
-def fit_baseline(
-    feed: Feed, group: Group, up_to: Split, start: Baseline | None = None
-) -> Baseline:
+def fit_baseline(feed: Feed, group: Group, up_to: Split, start: Baseline | None = None) -> Baseline:
     """Alternate between user and item biases, a pass over the ratings each time."""
     user_counts, item_counts = (feed.dataset.counts(side, up_to) for side in ("users", "items"))
     manifest = feed.dataset.manifest
@@ -88,7 +86,9 @@ def fit_baseline(
     )
 
 
-def _moments(scan: Callable[[], Iterable[Rows]], group: Group, origin: float) -> tuple[float, float]:
+def _moments(
+    scan: Callable[[], Iterable[Rows]], group: Group, origin: float
+) -> tuple[float, float]:
     totals = np.zeros(3)
     for rows in scan():
         vals = rows.vals.astype(np.float64) - origin

@@ -37,11 +37,13 @@ class DeepAE(Autoencoder):
     @staticmethod
     def recipe(shape: Shape, asked: Request) -> Request:
         width, shared = autoencoder_recipe(shape, asked)
-        own = {"layers": [width], "activation": "swish" if shape.implicit else "sigmoid"}
-        return merge(shared, {"model": own})
+        own = {"activation": "swish", "tied": True} if shape.implicit else {}
+        return merge(shared, {"model": {"layers": [width], **own}})
 
     def working_values(self) -> int:
-        dense = 2 * self.last.weight.numel() + 12 * self.context.train.batch_size * len(self.last.weight)
+        dense = 2 * self.last.weight.numel() + 12 * self.context.train.batch_size * len(
+            self.last.weight
+        )
         return super().working_values() + dense * bool(self.settings.refeed)
 
     def layers(self) -> list[Layer]:
@@ -67,5 +69,7 @@ class DeepAE(Autoencoder):
         for _ in range(self.settings.refeed):
             targets = outputs.detach()
             marks = F.dropout(torch.ones_like(targets), self.settings.refeed_noise)
-            outputs = self.outputs(Full(), self.run(Full(), self.inputs.visible(Full(), targets, marks)))
+            outputs = self.outputs(
+                Full(), self.run(Full(), self.inputs.visible(Full(), targets, marks))
+            )
             yield Loss(F.mse_loss(outputs, targets, reduction="sum"), targets.numel())

@@ -32,7 +32,9 @@ class EASE(Model):
         self.settings = settings
         items = context.dataset.manifest.items
         rank = min(settings.rank, items)
-        self.register_buffer("basis", torch.eye(items) if rank == items else torch.randn(items, rank))
+        self.register_buffer(
+            "basis", torch.eye(items) if rank == items else torch.randn(items, rank)
+        )
         self.register_buffer("values", torch.zeros(rank))
 
     @staticmethod
@@ -44,7 +46,12 @@ class EASE(Model):
         rank = asked["model"].get("rank", 2 * _EXACT_ITEMS if EASE.is_exact(shape) else 256)
         epochs = 2 if rank >= 2 * shape.items else 5
         model = {"rank": rank, "l2": 3.0 * shape.ratings / shape.items}
-        train = {"epochs": epochs, "put_back": 1 / epochs, "batch_size": 2048, "validate_every": epochs}
+        train = {
+            "epochs": epochs,
+            "put_back": 1 / epochs,
+            "batch_size": 2048,
+            "validate_every": epochs,
+        }
         return {"model": model, "train": train}
 
     def working_values(self) -> int:

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from distrec.data.dataset import Side
-from distrec.models.base import Shape
+from distrec.models.base import Shape, rounded
 from distrec.settings.job import Request
 
 _WIDTHS = (512, 256, 128, 64)
@@ -20,23 +20,27 @@ def autoencoder_recipe(shape: Shape, asked: Request) -> tuple[int, Request]:
     """The width of the hidden layer, and the settings that DeepAE and REVAE share."""
 
     def by_size(at_100k: float, at_1m: float) -> float:
-        return _rounded(np.interp(math.log10(shape.ratings), [5, 6], [at_100k, at_1m]))
+        return rounded(np.interp(math.log10(shape.ratings), [5, 6], [at_100k, at_1m]))
 
     side = asked["model"].get("rows") or _orientation(shape, asked)
     rows, columns = (shape.users, shape.items)[:: 1 if side == "users" else -1]
-    widest = 256 if shape.ratings < 300_000 or shape.ratings > 20_000_000 else 512
+    widest = 256 if shape.implicit or shape.ratings < 300_000 else 512
     width = next((w for w in _WIDTHS if w <= widest and _fits(shape, columns, w)), _WIDTHS[-1])
     batch = asked["train"].get("batch_size") or _batch_size(rows)
-    epochs = asked["train"].get("epochs") or round(np.clip(60 * (1e6 / shape.ratings) ** 0.35, 12, 60))
+    epochs = asked["train"].get("epochs") or round(
+        np.clip(60 * (1e6 / shape.ratings) ** 0.35, 12, 60)
+    )
     # AdamW's decay acts at each update of a row, and should not grow with the updates an epoch has.
     steps = math.ceil(rows / batch)
     touches = -steps * math.expm1(-shape.ratings / columns / steps)
-    decay = min(1.0, _TUNED_TOUCHES / touches) * (asked["train"].get("optimizer", "adamw") == "adamw")
+    decay = min(1.0, _TUNED_TOUCHES / touches) * (
+        asked["train"].get("optimizer", "adamw") == "adamw"
+    )
     train = {"batch_size": batch, "epochs": epochs}
     if shape.implicit:
-        model = {"loss": "multinomial", "marker": False, "row_scale": 2.2, "hide": 0.18}
+        model = {"loss": "multinomial", "marker": False, "row_scale": 1.8, "hide": 0.18}
         model |= {"dropout": 0.2, "output_decay": 0.45}
-        train |= {"lr": 0.012, "weight_decay": _rounded(decay), "validate_every": -(-epochs // 10)}
+        train |= {"lr": 0.012, "weight_decay": rounded(decay), "validate_every": -(-epochs // 10)}
     else:
         model = {
             "hide": by_size(0.35, 0.47),
@@ -47,16 +51,18 @@ def autoencoder_recipe(shape: Shape, asked: Request) -> tuple[int, Request]:
             "output_decay": by_size(3.0, 1.8),
             "marker_decay": by_size(0.08, 0.6),
         }
-        train |= {"lr": by_size(0.0022, 0.004), "weight_decay": _rounded(decay * by_size(0.7, 1.5))}
+        train |= {"lr": by_size(0.0022, 0.004), "weight_decay": rounded(decay * by_size(0.7, 1.5))}
     return width, {"model": {"rows": side, **model}, "train": train}
 
 
 def _orientation(shape: Shape, asked: Request) -> Side:
-    """Item rows predict ratings better, given enough of them to learn from and the memory."""
-    few_items = shape.items < 300 and shape.users > 2 * shape.items
-    if shape.implicit or few_items or asked["model"].get("refeed"):
+    """Item rows predict ratings better, unless users far outnumber items or rate very few."""
+    many_users = shape.users > 5 * shape.items or shape.ratings < 10 * shape.users
+    if shape.implicit or many_users or asked["model"].get("refeed"):
         return "users"
-    return "items" if shape.users < shape.items or _fits(shape, shape.users, 128) else "users"
+    return (
+        "items" if shape.users < shape.items or _fits(shape, shape.users, _WIDTHS[1]) else "users"
+    )
 
 
 def _fits(shape: Shape, columns: int, width: int) -> bool:
@@ -70,7 +76,3 @@ def _batch_size(rows: int) -> int:
     while rows / size > 300 and size < 2048:
         size *= 2
     return int(size)
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")

@@ -33,12 +33,15 @@ class REVAE(Autoencoder):
 
     @staticmethod
     def recipe(shape: Shape, asked: Request) -> Request:
+        # On validation, the less that the mean layer leaves the identity, the better.
         width, shared = autoencoder_recipe(shape, asked)
-        return merge(shared, {"model": {"hidden": width, "latent": width}})
+        return merge(shared, {"model": {"hidden": width, "latent": width, "latent_lr": 0.001}})
 
     def treatment(self, name: str) -> Treatment | None:
         if name.startswith(("mean", "variance")):
-            return Treatment(self.settings.latent_lr, self.settings.latent_decay * ("bias" not in name))
+            return Treatment(
+                self.settings.latent_lr, self.settings.latent_decay * ("bias" not in name)
+            )
         return super().treatment(name)
 
     def layers(self) -> list[Layer]:

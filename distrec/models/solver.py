@@ -83,7 +83,9 @@ class InteractionSolver:
             target += temperature**0.5 * torch.randn_like(target)
         if prior is not None:
             target.addmm_(prior, basis, alpha=self.precision)
-        return conjugate_gradients(pattern, weights, whitened, target, start @ root, steps) @ basis.T
+        return (
+            conjugate_gradients(pattern, weights, whitened, target, start @ root, steps) @ basis.T
+        )
 
     def objective(
         self, pattern: Pattern, vals: Tensor, prior: Tensor | None, x: Tensor

@@ -74,7 +74,10 @@ def _accuracy(subjects: list[Subject]) -> list[dict[str, Any]]:
     rows = []
     for subject in subjects:
         explicit, result = subject.model.served.explicit, subject.result
-        for label, prefix in (subject.name, ""), ("biases; popularity" if explicit else "popularity", "baseline_"):
+        for label, prefix in (
+            (subject.name, ""),
+            ("biases; popularity" if explicit else "popularity", "baseline_"),
+        ):
             about = {"model": "↳ " * bool(prefix) + label, "scored on": result["split"]}
             rows.append(about | {name.upper(): result.get(prefix + name) for name in names})
     return rows
@@ -105,14 +108,22 @@ def _run_plots(subject: Subject) -> Iterator[tuple[str, str]]:
         if bands := result.get(key):
             x = [str(band["from"]) for band in bands]
             ours, plain = ([band[name] for band in bands] for name in ("rmse", "baseline_rmse"))
-            yield title, plots.lines({"model": (x, ours), subject.baseline: (x, plain)}, label, "RMSE")
+            yield (
+                title,
+                plots.lines({"model": (x, ours), subject.baseline: (x, plain)}, label, "RMSE"),
+            )
     if recalls := [name for name in result if name.startswith("recall@")]:
         cutoffs = list(map(metrics.cutoff, recalls))
         ours, plain = ([result[prefix + name] for name in recalls] for prefix in ("", "baseline_"))
         series = {"model": (cutoffs, ours), "popularity": (cutoffs, plain)}
         yield "Recall against list length", plots.lines(series, "M", "recall@M", from_zero=True)
-    speeds = {name: (x, [each / 1e6 for each in y]) for name, (x, y) in curves("ratings_per_second").items()}
-    waited = sum(r["waiting_seconds"] for r in subject.records) / sum(r["seconds"] for r in subject.records)
+    speeds = {
+        name: (x, [each / 1e6 for each in y])
+        for name, (x, y) in curves("ratings_per_second").items()
+    }
+    waited = sum(r["waiting_seconds"] for r in subject.records) / sum(
+        r["seconds"] for r in subject.records
+    )
     title = f"Throughput, with {waited:.1%} of the time spent waiting for data"
     yield title, plots.lines(speeds, "epoch", "million ratings a second", from_zero=True)
 
@@ -133,7 +144,12 @@ def _samples(model: Recommender) -> Iterator[dict[str, Any]]:
     users = np.unique(order[(np.linspace(0.2, 0.9, _SAMPLE_USERS) * len(order)).astype(int)])
     for row in served.ratings.take(users).only(Split.TRAIN).chunks(1):
         (name,) = served.user_ids.names.take(row.ids).to_pylist()
-        liked = served.item_ids.names.take(row.cols[np.argsort(-row.vals, kind="stable")[:_SAMPLE_ITEMS]])
+        liked = served.item_ids.names.take(
+            row.cols[np.argsort(-row.vals, kind="stable")[:_SAMPLE_ITEMS]]
+        )
         offered = id_list(model.recommend([name], _SAMPLE_ITEMS)["item"])
-        shown = ([title or item for title, item in zip(titles(ids), ids.to_pylist(), strict=True)] for ids in (liked, offered))
+        shown = (
+            [title or item for title, item in zip(titles(ids), ids.to_pylist(), strict=True)]
+            for ids in (liked, offered)
+        )
         yield {"user": name, "count": len(row.cols), "liked": next(shown), "offered": next(shown)}

@@ -33,7 +33,9 @@ def lines(series: Series, x_label: str, y_label: str, from_zero: bool = False) -
         drawn = []
         for label, (x, y) in series.items():
             style = {"color": "#888", "linestyle": "--"} if label.endswith(BASELINES) else {}
-            drawn += axes.plot(x, y, marker="o" if len(x) < 15 and not style else "", markersize=3, **style)
+            drawn += axes.plot(
+                x, y, marker="o" if len(x) < 15 and not style else "", markersize=3, **style
+            )
         axes.legend(drawn, list(series))
         if from_zero:
             axes.set_ylim(bottom=0)

@@ -37,7 +37,11 @@ class Settings(BaseModel):
     def _checked(cls, model: type[S], values: Mapping[str, Any], prefix: str) -> S:
         for name in values:
             if name not in cls.model_fields:
-                raise unknown("setting", spelt(prefix, str(name)), [spelt(prefix, n) for n in cls.model_fields])
+                raise unknown(
+                    "setting",
+                    spelt(prefix, str(name)),
+                    [spelt(prefix, n) for n in cls.model_fields],
+                )
         try:
             return model.model_validate(dict(values))
         except ValidationError as error:
@@ -46,7 +50,9 @@ class Settings(BaseModel):
             if not first["loc"]:
                 raise DistrecError(f"{reason}.") from None
             name = ".".join(str(part) for part in first["loc"] if isinstance(part, str))
-            raise DistrecError(f"{spelt(prefix, name)} cannot be {first['input']!r}: {reason}.") from None
+            raise DistrecError(
+                f"{spelt(prefix, name)} cannot be {first['input']!r}: {reason}."
+            ) from None
 
 
 def spelt(prefix: str, name: str) -> str:

@@ -92,7 +92,11 @@ class Preparing(Reading):
             implied["drop_unseen"] = True
         if given.get("threshold") is not None:
             implied["feedback"] = "implicit"
-        for option, split in ("test_from", "time"), ("per_user", "per-user"), ("test_share", "random"):
+        for option, split in (
+            ("test_from", "time"),
+            ("per_user", "per-user"),
+            ("test_share", "random"),
+        ):
             if given.get(option) is not None:
                 implied.setdefault("split", split)
         return implied | given

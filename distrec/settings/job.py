@@ -103,7 +103,9 @@ def make_request(
         raise DistrecError(f"{job} already says what to train. Leave out --model {model}.")
     if "space" in request:
         raise DistrecError(f"{job} is a sweep. Run it with distrec tune.")
-    return check_request(merge(request, {"model": {"name": model}} if model else {}, nested(settings)))
+    return check_request(
+        merge(request, {"model": {"name": model}} if model else {}, nested(settings))
+    )
 
 
 def check_request(request: Request) -> Request:

@@ -32,7 +32,12 @@ def reference() -> str:
         _section("Finishing", Finish, "finish."),
         _section("deepae and revae", AutoencoderSettings, "model."),
         *(
-            _section(name, group, "model.", {"name", *(shared if issubclass(group, AutoencoderSettings) else ())})
+            _section(
+                name,
+                group,
+                "model.",
+                {"name", *(shared if issubclass(group, AutoencoderSettings) else ())},
+            )
             for name, group in MODEL_SETTINGS.items()
         ),
         _section("A sweep's search", Search, "search."),
@@ -45,13 +50,22 @@ def _section(title: str, group: type[Settings], prefix: str, skip: Collection[st
     lines = [f"## {title}", "", "| setting | default | values | meaning |", "|---|---|---|---|"]
     for name, field in group.model_fields.items():
         if name not in skip:
-            default = "" if field.default is None else f"`{json.dumps(field.default)}`".replace('"', "")
-            lines.append(f"| `{spelt(prefix, name)}` | {default} | {_values(field)} | {field.description} |")
+            default = (
+                "" if field.default is None else f"`{json.dumps(field.default)}`".replace('"', "")
+            )
+            lines.append(
+                f"| `{spelt(prefix, name)}` | {default} | {_values(field)} | {field.description} |"
+            )
     return "\n".join(lines) + "\n"
 
 
 def _values(field: FieldInfo) -> str:
-    bounds = (f"{sign} {getattr(m, key):g}" for m in field.metadata for key, sign in _BOUNDS.items() if hasattr(m, key))
+    bounds = (
+        f"{sign} {getattr(m, key):g}"
+        for m in field.metadata
+        for key, sign in _BOUNDS.items()
+        if hasattr(m, key)
+    )
     return ", ".join([*choices(field), *bounds])
 
 

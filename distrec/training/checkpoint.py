@@ -1,7 +1,7 @@
 """All that a stopped run needs to go on, in one file that is replaced whole."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from torch import Tensor, nn
 from upath import UPath
@@ -11,6 +11,25 @@ from distrec.inference.tensors import load_tree, save_tree
 from distrec.training.logs import Record
 
 _COST = 0.05  # the share of the time that checkpoints after epochs may take
+
+
+@dataclass
+class Totals:
+    """Of the epoch so far. The time is that of training alone."""
+
+    seconds: float = 0.0
+    waiting: float = 0.0  # the part of that spent waiting for a batch
+    entries: int = 0
+    loss: float = 0.0
+    updates: int = 0
+
+    def figures(self) -> Record:
+        return {
+            "seconds": self.seconds,
+            "waiting_seconds": self.waiting,
+            "ratings_per_second": self.entries / self.seconds,
+            "time": time.time(),
+        } | ({"loss": self.loss / self.updates} if self.updates else {})
 
 
 @dataclass
@@ -24,7 +43,7 @@ class Position:
     put_back_from: int | None = None  # the epoch at which validation was put back
     best_epoch: int = 0
     best: Figures = field(default_factory=dict)
-    totals: dict[str, float] = field(default_factory=dict)  # of the epoch so far
+    totals: Totals = field(default_factory=Totals)
     records: list[Record] = field(default_factory=list)
 
 
@@ -42,7 +61,7 @@ class Checkpoints:
     ) -> None:
         start = time.monotonic()
         state = {"model": model.state_dict(), "optimiser": optimiser.state_dict(), "best": best}
-        save_tree(self.path, {"position": vars(position), **state})
+        save_tree(self.path, {"position": asdict(position), **state})
         self._saved_at = time.monotonic()
         self._took = self._saved_at - start
 
@@ -51,4 +70,5 @@ class Checkpoints:
         state = load_tree(self.path)
         model.load_state_dict(state["model"])
         optimiser.load_state_dict(state["optimiser"])
-        return Position(**state["position"]), {k: v.clone() for k, v in state["best"].items()}
+        position = state["position"] | {"totals": Totals(**state["position"]["totals"])}
+        return Position(**position), {k: v.clone() for k, v in state["best"].items()}

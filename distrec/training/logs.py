@@ -1,6 +1,7 @@
 """What a run tells of its progress: events for the caller, `metrics.jsonl` and TensorBoard."""
 
 import io
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from distrec import storage
 from distrec.inference.run import read_records, write_records
 from distrec.progress import Progress, duration
 
+_STATUS_SECONDS = 0.5
 Record = dict[str, Any]
 """One epoch's line of `metrics.jsonl`."""
 
@@ -31,6 +33,36 @@ class Status(NamedTuple):
 
 Observer = Callable[[Status | str], None]
 """Is told each status, and notes for the user."""
+
+
+class Meter:
+    """Tells an observer where a member's training stands, a few times a second."""
+
+    def __init__(self, member: str, epochs: int, metric: str, observe: Observer) -> None:
+        self.member, self.epochs, self.metric, self.observe = member, epochs, metric, observe
+        self._validation, self._told = "", time.monotonic()
+        self._first: tuple[float, float] | None = None  # after the first step, which is slow
+
+    def stepped(self, position: float, speed: float) -> None:
+        self._first = self._first or (time.monotonic(), position)
+        if time.monotonic() - self._told > _STATUS_SECONDS and position > self._first[1]:
+            self._tell(position, speed)
+
+    def epoch_ended(self, record: Record) -> None:
+        if (figure := record.get(f"valid_{self.metric}")) is not None:
+            self._validation = f"validation {self.metric.upper()} {figure:.4f}"
+        if record.get("put_back"):
+            self._validation = "validation put back"
+        self._tell(record["epoch"], record["ratings_per_second"], record)
+
+    def _tell(self, position: float, speed: float, record: Record | None = None) -> None:
+        self._told = time.monotonic()
+        since, start = self._first or (0, position)
+        pace = (self._told - since) / (position - start) if position > start else 0
+        left = pace * (self.epochs - position)
+        self.observe(
+            Status(self.member, position, self.epochs, speed, left, self._validation, record)
+        )
 
 
 def show(progress: Progress, event: Status | str) -> None:
@@ -73,7 +105,9 @@ class Log:
                 for name, value in record.items()
                 if isinstance(value, float) and name != "time"
             ]
-            event = Event(wall_time=record["time"], step=record["epoch"], summary=Summary(value=values))
+            event = Event(
+                wall_time=record["time"], step=record["epoch"], summary=Summary(value=values)
+            )
             RecordWriter(self._events).write(event.SerializeToString())
         self._written = len(records)
         storage.make_folder(self.board.parent)

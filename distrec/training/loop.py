@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -14,19 +13,18 @@ from distrec import storage
 from distrec.data.rows import Split
 from distrec.data.shards import write_parquet
 from distrec.errors import DivergedError, Stopped
-from distrec.inference.metrics import lower_is_better
+from distrec.inference.metrics import Figures, lower_is_better
 from distrec.inference.run import MemberFolder, MemberSummary
 from distrec.inference.tensors import save_tree
 from distrec.models.base import Model, Phase
 from distrec.models.batch import Batch
 from distrec.models.scorer import Scorer
-from distrec.training.checkpoint import Checkpoints, Position
-from distrec.training.logs import Log, Observer, Status
+from distrec.training.checkpoint import Checkpoints, Position, Totals
+from distrec.training.logs import Log, Meter, Observer
 from distrec.training.optimiser import Optimiser
 from distrec.training.schedule import learning_rate, put_back_epochs
 from distrec.training.validation import Validator
 
-_STATUS_SECONDS = 0.5
 _CHECK_STEPS = 32  # between looks at the loss, each of which makes a GPU's host wait
 
 
@@ -42,11 +40,12 @@ class Loop:
     """Trains one model, from its checkpoint if it has one. Only worker 0 writes."""
 
     def __init__(
-        self, name: str, model: Model, ranks: bool, files: MemberFolder, log: Log, controls: Controls
+        self, model: Model, ranks: bool, files: MemberFolder, log: Log, controls: Controls
     ) -> None:
-        self.name, self.model, self.files, self.log, self.controls = name, model, files, log, controls
-        self.context, self.train = model.context, model.context.train
+        self.model, self.files, self.log, self.controls = model, files, log, controls
+        self.context, self.train, self.name = model.context, model.context.train, files.folder.name
         self.leads = self.context.group.rank == 0
+        self.searching_epochs = self.train.epochs - put_back_epochs(self.train)
         self.validator = Validator(self.context, ranks)
         self.optimiser = Optimiser(model, self.train, self.context.group)
         self.checkpoints = Checkpoints(files.checkpoint, self.train.checkpoint_seconds)
@@ -55,29 +54,34 @@ class Loop:
         if files.checkpoint.exists():
             self._resume()
         self.context.group.sum(torch.zeros(1))  # all have looked before worker 0 writes
-        self._started = time.monotonic(), self.at.epoch
-        self._shown = 0.0
+        self.meter = Meter(self.name, self.train.epochs, self.validator.metric, controls.observe)
 
     def find_best(self) -> None:
         """Train, and go back to the epoch that is best on validation."""
         if self.at.put_back_from is None:
-            while self.at.epoch < self.train.epochs - put_back_epochs(self.train) and self._is_patient():
+            while self.at.epoch < self.searching_epochs and self._is_patient():
                 self._epoch()
             self._keep_best()
 
     def finish(self, put_back: Split) -> None:
         """Learn from every split up to `put_back`, and write the result."""
-        self.context.up_to = put_back
-        while self.at.epoch < (self.at.put_back_from or 0) + put_back_epochs(self.train):
+        self.context.up_to, at = put_back, self.at
+        while at.epoch < (at.put_back_from or 0) + put_back_epochs(self.train):
             self._epoch()
         reads = max(put_back, Split.VALID) if self.validator.ranks else put_back
         scorer = replace(self._scorer(), reads=int(reads))
         if self.leads:
             save_tree(self.files.scorer, scorer)
             save_tree(self.files.weights, dict(self.model.named_parameters()))
-            summary = MemberSummary(best_epoch=self.at.best_epoch, validation=self.at.best, learned=put_back)
+            summary = MemberSummary(best_epoch=at.best_epoch, validation=at.best, learned=put_back)
             storage.write_json(self.files.summary, summary.model_dump())
             storage.remove(self.files.checkpoint)
+
+    def save(self) -> None:
+        if self.leads:
+            sums = [tensor.sum().float().cpu() for tensor in self.model.state_dict().values()]
+            self._finite(torch.stack(sums).sum())
+            self.checkpoints.save(self.at, self.model, self.optimiser, self.best)
 
     def _resume(self) -> None:
         self.at, self.best = self.checkpoints.restore(self.model, self.optimiser)
@@ -87,83 +91,72 @@ class Loop:
         self.controls.observe(f"Resuming {self.name} in epoch {self.at.epoch + 1}.")
 
     def _epoch(self) -> None:
-        self._seed(-1)
+        at = self.at
         for index, phase in enumerate(self.model.phases()):
-            if index >= self.at.phase:
+            if index >= at.phase:
                 self._phase(phase)
-                self.at.phase, self.at.step = index + 1, 0
-        self._end_epoch()
+                at.phase, at.step = index + 1, 0
+        at.epoch, at.phase = at.epoch + 1, 0
+        record = {"epoch": at.epoch, "member": self.name, **at.totals.figures()}
+        if at.put_back_from is not None:
+            record["put_back"] = True
+        elif at.epoch == self.searching_epochs or at.epoch % self.train.validate_every == 0:
+            record |= {f"valid_{name}": value for name, value in self._validate().items()}
+        at.records.append(record)
+        at.totals = Totals()
+        if self.leads:
+            self.log.write(at.records)
+            if self.checkpoints.is_due(epoch_ended=True):
+                self.save()
+        self.meter.epoch_ended(record)
 
     def _phase(self, phase: Phase) -> None:
-        at, context = self.at, self.context
+        at, totals, context = self.at, self.at.totals, self.context
         steps = context.feed.steps(phase.table, phase.batch_size)
         seed = self.train.seed, at.epoch, at.phase
         batches = context.feed.batches(phase.table, context.up_to, phase.batch_size, seed)
-        losses, totals = torch.zeros((), device=context.device), Counter(at.totals)
-        at.totals, asked = totals, time.perf_counter()
+        losses, asked = torch.zeros((), device=context.device), time.perf_counter()
         for rows in islice(batches, at.step, None):
-            totals["waiting"] += time.perf_counter() - asked
-            self._seed(at.step)
-            position = at.epoch - (at.put_back_from or 0) + at.step / steps
-            rate = learning_rate(self.train, position, at.put_back_from is not None)
-            for count, loss in enumerate(phase.step(Batch.of(rows, context.device))):
-                value = self.optimiser.step(loss, rate)
-                losses += value if count == 0 else 0 * value  # re-feeding only counts if it is NaN
-                totals["updates"] += count == 0
+            totals.waiting += time.perf_counter() - asked
+            losses += self._step(phase, Batch.of(rows, context.device), at.step / steps)
             at.step += 1
-            totals["entries"] += len(rows.cols) * context.group.size
+            totals.entries += len(rows.cols) * context.group.size
             stopping = self.controls.stop.is_set()
-            saving = self.leads and phase.resumable and (stopping or self.checkpoints.is_due(False))
+            saving = phase.resumable and (stopping or self.checkpoints.is_due(epoch_ended=False))
             if saving or at.step % _CHECK_STEPS == 0 or at.step == steps:
-                totals["loss"] += self._finite(losses)
+                totals.loss += self._finite(losses)
                 losses.zero_()
-            totals["seconds"] += time.perf_counter() - asked
+            totals.seconds += time.perf_counter() - asked
             if saving:
                 self.save()
             if stopping:
                 raise Stopped
-            if time.monotonic() - self._shown > _STATUS_SECONDS:
-                self._show(at.epoch + at.step / steps)
+            self.meter.stepped(at.epoch + at.step / steps, totals.entries / totals.seconds)
             asked = time.perf_counter()
 
-    def _end_epoch(self) -> None:
-        at, totals = self.at, Counter(self.at.totals)
-        at.epoch, at.phase = at.epoch + 1, 0
-        record = {
-            "epoch": at.epoch,
-            "member": self.name,
-            "seconds": totals["seconds"],
-            "waiting_seconds": totals["waiting"],
-            "ratings_per_second": totals["entries"] / totals["seconds"],
-            "time": time.time(),
-        }
-        if totals["updates"]:
-            record["loss"] = totals["loss"] / totals["updates"]
-        last = at.epoch == self.train.epochs - put_back_epochs(self.train)
-        if at.put_back_from is not None:
-            record["put_back"] = True
-        elif last or at.epoch % self.train.validate_every == 0:
-            record |= {f"valid_{name}": value for name, value in self._validate().items()}
-        at.records.append(record)
-        self._show(at.epoch, record)
-        at.totals = {}
-        if self.leads:
-            self.log.write(at.records)
-            if self.checkpoints.is_due(True):
-                self.save()
+    def _step(self, phase: Phase, batch: Batch, share: float) -> Tensor | float:
+        """Returns the first loss. Later ones, such as re-feeding's, show only if not finite."""
+        at, device = self.at, self.context.device
+        key = self.train.seed, at.epoch, at.phase, at.step, self.context.group.rank
+        generators = torch.cuda.default_generators if device.type == "cuda" else None
+        generator = generators[device.index] if generators else torch.default_generator
+        generator.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+        position = at.epoch - (at.put_back_from or 0) + share
+        rate = learning_rate(self.train, position, at.put_back_from is not None)
+        values = [self.optimiser.step(loss, rate) for loss in phase.step(batch)]
+        at.totals.updates += bool(values)
+        return sum(values[:1]) + sum(0 * value for value in values[1:])
 
-    def _validate(self) -> dict[str, float]:
-        with torch.no_grad():
-            figures = self.validator.figures(self._scorer())
+    def _validate(self) -> Figures:
+        figures, metric = self.validator.figures(self._scorer()), self.validator.metric
         self._finite(torch.tensor(sum(figures.values())))
-        if metric := figures and self.validator.metric:
-            sign = 1 if lower_is_better(metric) else -1
-            if not self.at.best or sign * figures[metric] < sign * self.at.best[metric]:
-                self.at.best, self.at.best_epoch = figures, self.at.epoch
-                for name, tensor in self.model.state_dict().items():
-                    if name not in self.best:
-                        self.best[name] = torch.empty_like(tensor, device="cpu")
-                    self.best[name].copy_(tensor)
+        sign = 1 if lower_is_better(metric) else -1
+        if figures and sign * figures[metric] < sign * self.at.best.get(metric, sign * np.inf):
+            self.at.best, self.at.best_epoch = figures, self.at.epoch
+            for name, tensor in self.model.state_dict().items():
+                if name not in self.best:
+                    self.best[name] = torch.empty_like(tensor, device="cpu")
+                self.best[name].copy_(tensor)
         return figures
 
     def _is_patient(self) -> bool:
@@ -174,7 +167,7 @@ class Loop:
         """Go back to the best epoch, and store its validation predictions."""
         if self.best and self.at.best_epoch < self.at.epoch:
             self.model.load_state_dict(self.best)
-        self.at.best_epoch = self.at.best_epoch or self.at.epoch
+        self.best, self.at.best_epoch = {}, self.at.best_epoch or self.at.epoch
         scorer = self._scorer()
         panel = self.validator.panel_scorer(scorer)
         predictions = None if self.validator.ranks else self.validator.predictions(scorer)
@@ -182,44 +175,24 @@ class Loop:
             save_tree(self.files.panel, panel)
             if predictions is not None:
                 write_parquet(self.files.predictions, predictions)
-        self.best, self.at.put_back_from = {}, self.at.epoch
+        self.at.put_back_from = self.at.epoch
 
+    @torch.no_grad()
     def _scorer(self) -> Scorer:
-        with torch.no_grad():
-            scorer = self.model.scorer()
-            self._finite(scorer.items.sum())
+        scorer = self.model.scorer()
+        self._finite(scorer.items.sum())
         return scorer
 
-    def save(self) -> None:
-        if not self.leads:
-            return
-        self._finite(torch.stack([t.sum().float() for t in self.model.state_dict().values()]).sum())
-        self.checkpoints.save(self.at, self.model, self.optimiser, self.best)
-
     def _finite(self, value: Tensor) -> float:
-        if not value.isfinite():
-            kept = f" The last good checkpoint is {self.files.checkpoint}." * self.files.checkpoint.exists()
-            raise DivergedError(
-                f"Training diverged in epoch {self.at.epoch + 1}: the loss is not finite. Lower the "
-                f"rate, as in --set train.lr={self.train.lr / 10:g}, with a new --out.{kept}"
+        if value.isfinite():
+            return float(value)
+        checkpoint = self.files.checkpoint
+        raise DivergedError(
+            f"Training diverged after {self.at.epoch} epoch(s): the loss is not finite. Lower the "
+            f"rate, as in --set train.lr={self.train.lr / 10:g}"
+            + (
+                f", with a new --out. The last good checkpoint is {checkpoint}."
+                if checkpoint.exists()
+                else "."
             )
-        return float(value)
-
-    def _seed(self, step: int) -> None:
-        at, device = self.at, self.context.device
-        key = self.train.seed, at.epoch, at.phase, step + 1, self.context.group.rank
-        seed = int(np.random.SeedSequence(key).generate_state(1)[0])
-        on_gpu = device.type == "cuda"
-        (torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator).manual_seed(seed)
-
-    def _show(self, position: float, record: dict | None = None) -> None:
-        self._shown = time.monotonic()
-        since, first_epoch = self._started
-        left = (self._shown - since) * (self.train.epochs - position) / (position - first_epoch)
-        key = f"valid_{self.validator.metric}"
-        latest = next((r[key] for r in reversed(self.at.records) if key in r), None)
-        validation = "" if latest is None else f"validation {self.validator.metric.upper()} {latest:.4f}"
-        if self.at.put_back_from is not None:
-            validation = "validation put back"
-        speed = self.at.totals["entries"] / self.at.totals["seconds"]
-        self.controls.observe(Status(self.name, position, self.train.epochs, speed, left, validation, record))
+        )

@@ -75,7 +75,9 @@ class Slot(nn.Module):
     def apply_gradient(self, gradient: Gradient, rate: float) -> Rule:
         self.steps += 1
         rule = step_rule(self.train_settings, self.treatment, rate, int(self.steps))
-        backend.backend_for(self.matrix).update(self.matrix, self.first, self.second, gradient, rule)
+        backend.backend_for(self.matrix).update(
+            self.matrix, self.first, self.second, gradient, rule
+        )
         if self.treatment.temperature:
             self._shake(gradient.rows.unique_consecutive(), rule)
         return rule
@@ -88,7 +90,9 @@ class Slot(nn.Module):
         damping = self.second[rows].sqrt() + rule.epsilon if rule.adaptive else 1 - rule.momentum
         size = torch.as_tensor(2 * rule.rate * self.treatment.temperature / damping).sqrt()
         # A weight that has had no gradient has no scale yet, and must not jump.
-        self.matrix.index_add_(0, rows, noise * (size.clamp(max=rule.rate) if rule.adaptive else size))
+        self.matrix.index_add_(
+            0, rows, noise * (size.clamp(max=rule.rate) if rule.adaptive else size)
+        )
 
     @cached_property
     def _product(self) -> Tensor:
@@ -110,14 +114,20 @@ class DeferredSlot(Slot):
     def __init__(self, weight: Tensor, table: Table, treatment: Treatment, train: Train) -> None:
         super().__init__(weight, table, treatment, train)
         self.register_buffer("stamps", weight.new_zeros(len(weight), dtype=torch.int32))
-        self.register_buffer("missed", torch.eye(2, device=weight.device).repeat(_LONGEST_DEBT, 1, 1))
+        self.register_buffer(
+            "missed", torch.eye(2, device=weight.device).repeat(_LONGEST_DEBT, 1, 1)
+        )
         self.register_buffer("now", torch.tensor(0, device="cpu"))
         table.before_read = self.catch_up
 
     def catch_up(self, rows: Tensor | None) -> None:
         if not (now := int(self.now)):
             return
-        every = torch.arange(len(self.matrix), dtype=torch.int32, device=self.matrix.device) if rows is None else rows
+        every = (
+            torch.arange(len(self.matrix), dtype=torch.int32, device=self.matrix.device)
+            if rows is None
+            else rows
+        )
         backend.backend_for(self.matrix).catch_up(
             self.matrix, self.first, every, self.stamps, self.missed[: now + 1]
         )

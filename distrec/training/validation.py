@@ -42,13 +42,18 @@ class Validator:
             relevant = relevant_items(rows.only(Split.VALID), self.context.baseline)
             scored = relevant.counts > 0
             hits = metrics.hits_of(lists, relevant)[scored]
-            sums += [*metrics.ranking_values(hits, relevant.counts[scored], names).sum(0), len(hits)]
+            sums += [
+                *metrics.ranking_values(hits, relevant.counts[scored], names).sum(0),
+                len(hits),
+            ]
         self.context.group.sum(torch.from_numpy(sums))
         return dict(zip(names, (sums[:-1] / sums[-1]).tolist(), strict=True)) if sums[-1] else {}
 
     def predictions(self, scorer: Scorer) -> pa.Table:
         """Every validation rating with its prediction, by user and item."""
-        parts = [[torch.zeros(0, dtype=dtype) for dtype in (torch.int32,) * 2 + (torch.float32,) * 2]]
+        parts = [
+            [torch.zeros(0, dtype=dtype) for dtype in (torch.int32,) * 2 + (torch.float32,) * 2]
+        ]
         for valid, predicted in self._predictions(self._ensemble(scorer)):
             columns = valid.entries()["rows"], valid.cols, valid.vals, predicted
             parts.append([torch.from_numpy(column) for column in columns])
@@ -91,4 +96,6 @@ class Validator:
     @cached_property
     def _panel_rows(self) -> Rows:
         shares = self.context.feed.scan("users", Split.VALID)
-        return Rows.concat([rows.take(np.flatnonzero(np.isin(rows.ids, self.panel))) for rows in shares])
+        return Rows.concat(
+            [rows.take(np.flatnonzero(np.isin(rows.ids, self.panel))) for rows in shares]
+        )

@@ -27,7 +27,9 @@ def warm_start(model: Model, earlier: Run, member: str) -> None:
         if name not in tables:
             tensor.copy_(old)
             continue
-        now, then = (_names(data, tables[name].axis) for data in (model.context.dataset, earlier.dataset))
+        now, then = (
+            _names(data, tables[name].axis) for data in (model.context.dataset, earlier.dataset)
+        )
         rows = torch.tensor(pc.index_in(now, then).fill_null(-1).to_numpy(), device=tensor.device)
         tensor[rows >= 0] = old[rows[rows >= 0]]
 

@@ -46,7 +46,7 @@ def work(plan: Plan, feed: Feed, group: Group, device: torch.device, controls: C
                 warm_start(model, plan.init, name)
             lines = files.folder / run.metrics.name if name == INTEREST else run.metrics
             ranks = name == INTEREST or feed.dataset.manifest.feedback == "implicit"
-            loop = Loop(name, model, ranks, files, Log(lines, run.tensorboard, name), controls)
+            loop = Loop(model, ranks, files, Log(lines, run.tensorboard, name), controls)
             loop.find_best()
             if plan.trial:
                 loop.save()

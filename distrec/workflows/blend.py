@@ -28,7 +28,8 @@ def blend(locations: Sequence[storage.Location], out: storage.Location) -> Run:
     sources = [(run, name) for run in runs for name in run.manifest.members if name != INTEREST]
     names = unique_names([name.partition("-")[0] for _, name in sources])
     members = dict(zip(names, sources, strict=True))
-    members |= {INTEREST: (run, INTEREST) for run in runs if INTEREST in run.manifest.members}
+    if helped := [run for run in runs if INTEREST in run.manifest.members]:
+        members[INTEREST] = helped[0], INTEREST
     records = []
     for name, (run, old_name) in members.items():
         for file in storage.contents(run.member(old_name).folder):

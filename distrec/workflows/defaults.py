@@ -1,6 +1,7 @@
 """From what the user asked for, and the shape of the data, to a job with every setting."""
 
 from collections import Counter
+from typing import Any
 
 import torch
 
@@ -28,13 +29,16 @@ def check_names(request: Request) -> None:
         for group, settings in (asked | {"finish": request.get("finish", {})}).items():
             for key in settings:
                 if f"{group}.{key}" not in known:
-                    raise unknown(f"{name} setting" if name else "setting", f"{group}.{key}", sorted(known))
+                    raise unknown(
+                        f"{name} setting" if name else "setting", f"{group}.{key}", sorted(known)
+                    )
 
 
-def only_ranks(request: Request) -> bool:
-    """Whether the request is for models that cannot predict ratings."""
+def implied_options(request: Request) -> dict[str, Any]:
+    """Models that cannot predict ratings take a ratings file as implicit feedback."""
     models = [asked["model"] for asked in member_requests(request)]
-    return all("name" in model and MODELS[model["name"]].ranks(model) for model in models)
+    ranks = all("name" in model and MODELS[model["name"]].ranks(model) for model in models)
+    return {"feedback": "implicit"} if ranks else {}
 
 
 def choose_job(request: Request, dataset: Dataset, single: bool = False) -> Job:
@@ -55,7 +59,9 @@ def named_members(job: Job, dataset: Dataset) -> dict[str, Member]:
     """The job's members, and for ratings the model that helps to rank."""
     members = dict(zip(unique_names([m.model.name for m in job.blend]), job.blend, strict=True))
     if job.finish.interest and dataset.manifest.feedback == "explicit":
-        asked = merge(interest_model(job.finish.interest), {"train": {"seed": job.blend[0].train.seed}})
+        asked = merge(
+            interest_model(job.finish.interest), {"train": {"seed": job.blend[0].train.seed}}
+        )
         if not any(member.train.put_back for member in job.blend):
             asked["train"]["put_back"] = 0
         members[INTEREST] = _member(asked, _shape(dataset))
@@ -95,4 +101,6 @@ def _check_suits(member: Member, shape: Shape) -> None:
         )
     if metric and ("@" in metric) != shape.implicit:
         example = "ndcg@10" if shape.implicit else "rmse"
-        raise DistrecError(f"The metric {metric} does not suit this feedback. Use one like {example}.")
+        raise DistrecError(
+            f"The metric {metric} does not suit this feedback. Use one like {example}."
+        )

@@ -29,7 +29,9 @@ def check_same(folder: UPath, stored: Mapping[str, Any], asked: Mapping[str, Any
     then, now = dotted(stored), dotted(asked)
     changed = [key for key in {**then, **now} if then.get(key) != now.get(key)]
     if changed:
-        named = "; ".join(f"{k} was {then.get(k)} and is now {now.get(k)}" for k in changed[:_NAMED])
+        named = "; ".join(
+            f"{k} was {then.get(k)} and is now {now.get(k)}" for k in changed[:_NAMED]
+        )
         raise DistrecError(
             f"{folder} holds work with other data or settings: {named}. Choose another --out."
         )

@@ -40,7 +40,9 @@ def write_predictions(
     if compute.workers:
         counts: Counter[str] = Counter()
         start = partial(_predictor, model.run.folder, model.read_history(history, reading, counts))
-        tables = _on_ray(model, start, predictions.pair_batches(model.served, pairs, reading), compute, counts)
+        tables = _on_ray(
+            model, start, predictions.pair_batches(model.served, pairs, reading), compute, counts
+        )
     return write_table(out, predictions.SCHEMA, tables)
 
 
@@ -89,7 +91,9 @@ def _predictor(folder: UPath, history: Feedback | None) -> Callable[[pa.Table], 
     return predict
 
 
-def _lister(folder: UPath, filters: lists.Filters, history: Feedback | None) -> Callable[[int], Scored]:
+def _lister(
+    folder: UPath, filters: lists.Filters, history: Feedback | None
+) -> Callable[[int], Scored]:
     served = Served(Run(folder))
     lister = lists.Lister(served, filters)
 

@@ -82,13 +82,17 @@ class Proposer:
         ranges = {key: _distribution(axis) for key, axis in self.space.items()}
         seed = (self.search.seed + 7919 * number) % 2**32
         blind = self.limit if self.search.algorithm == "random" else _RANDOM_FIRST
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=blind))
+        study = optuna.create_study(
+            sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=blind)
+        )
         for trial in self.trials.values():
             if trial.status != "running":
                 sound = trial.score is not None and trial.status != "diverged"
                 value = self.sign * (trial.score or 0) if sound else math.inf
                 known = {key: ranges[key] for key in trial.draws}
-                study.add_trial(optuna.trial.create_trial(params=trial.draws, distributions=known, value=value))
+                study.add_trial(
+                    optuna.trial.create_trial(params=trial.draws, distributions=known, value=value)
+                )
         return dict(study.ask(ranges).params)
 
     def _settings(self, draws: dict[str, Any]) -> dict[str, Any]:
@@ -98,12 +102,14 @@ class Proposer:
             if axis.times:
                 value *= self.untuned[key]
                 value = max(1, round(value)) if isinstance(self.untuned[key], int) else value
-            settings[key] = float(f"{value:.3g}") if isinstance(value, float) and not axis.choice else value
+            settings[key] = (
+                float(f"{value:.3g}") if isinstance(value, float) and not axis.choice else value
+            )
         return settings
 
     def _untuned_draws(self) -> dict[str, Any]:
         """Where the untuned job lies in the space, along the axes that it lies on."""
-        draws = {}
+        draws: dict[str, Any] = {}
         for key, axis in self.space.items():
             value = 1.0 if axis.times else self.untuned[key]
             low, high = axis.uniform or axis.log or axis.integer or axis.times or (1, 0)

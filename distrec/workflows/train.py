@@ -60,7 +60,7 @@ def train(
             place(compute, 1, lambda note: None)  # refuse the impossible before any work
         else:
             local_device(compute.device)
-        implied = {"feedback": "implicit"} if defaults.only_ranks(request) else {}
+        implied = defaults.implied_options(request)
         if earlier:
             data = earlier.manifest.data
             implied = {"feedback": data.feedback, "threshold": data.threshold}
@@ -112,10 +112,14 @@ def stopping_on_sigterm(controls: Controls) -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-def claim(run: Run, dataset: Dataset, request: Request, compute: Compute, earlier: Run | None) -> Job:
+def claim(
+    run: Run, dataset: Dataset, request: Request, compute: Compute, earlier: Run | None
+) -> Job:
     """The job to run. A folder that has one already must be for the same data and settings."""
     job = defaults.choose_job(request, dataset)
-    identity = fingerprints(dataset) | {"init": earlier.manifest.data.fingerprint if earlier else None}
+    identity = fingerprints(dataset) | {
+        "init": earlier.manifest.data.fingerprint if earlier else None
+    }
     if run.plan.exists():
         stored = storage.read_manifest(run.plan, FORMAT)
         check_same(run.folder, stored["identity"], identity)
@@ -126,9 +130,16 @@ def claim(run: Run, dataset: Dataset, request: Request, compute: Compute, earlie
     if not compute.workers:
         for member in job.blend:
             check_fits(member, dataset, memory_of(local_device(compute.device)))
-    plan = {"format": FORMAT, "identity": identity, "request": request, "job": job.model_dump(mode="json")}
+    plan = {
+        "format": FORMAT,
+        "identity": identity,
+        "request": request,
+        "job": job.model_dump(mode="json"),
+    }
     storage.write_json(run.plan, plan)
-    storage.write_text(run.job, yaml.safe_dump(job.as_request(), sort_keys=False, default_flow_style=None))
+    storage.write_text(
+        run.job, yaml.safe_dump(job.as_request(), sort_keys=False, default_flow_style=None)
+    )
     return job
 
 
@@ -136,14 +147,18 @@ def _continued(earlier: Run, request: Request) -> Request:
     """The earlier run's settings with a shorter, gentler schedule, under the user's own."""
     job = earlier.manifest.job
     if "runs" in job:
-        raise DistrecError(f"{earlier.folder} is a blend of runs. Go on from each, then blend them.")
+        raise DistrecError(
+            f"{earlier.folder} is a blend of runs. Go on from each, then blend them."
+        )
     if "blend" in request:
         return request
     members = []
     for member in job.get("blend", [job]):
         train, name = member["train"], member["model"]["name"]
         if request.get("model", {}).get("name", name) != name:
-            raise DistrecError(f"{earlier.folder} holds {name}, and --init goes on with that model.")
+            raise DistrecError(
+                f"{earlier.folder} holds {name}, and --init goes on with that model."
+            )
         shorter = {}
         if not storage.read_manifest(earlier.plan, FORMAT)["identity"]["init"]:
             epochs = max(round(train["epochs"] * _INIT_EPOCHS), min(train["epochs"], 4))

@@ -8,7 +8,14 @@ from typing import Any
 
 from distrec import storage
 from distrec.data.dataset import MANIFEST, Dataset
-from distrec.distributed.cluster import Placement, capacity, check_visible, on_a_node, connected, place
+from distrec.distributed.cluster import (
+    Placement,
+    capacity,
+    check_visible,
+    connected,
+    on_a_node,
+    place,
+)
 from distrec.distributed.tune import Report, run_trials
 from distrec.errors import DistrecError, DivergedError
 from distrec.inference.metrics import default_metric, lower_is_better
@@ -44,7 +51,7 @@ def tune(
     sweep = Sweep(storage.locate(out))
     check_free(sweep.folder, sweep.description)
     request, space, search = _read(file, settings)
-    implied = {"feedback": "implicit"} if defaults.only_ranks(request) else {}
+    implied = defaults.implied_options(request)
     compute = compute.model_copy(update={"cpus_per_worker": compute.cpus_per_worker or search.cpus})
     with connected():
         each, room = _room(compute, search, progress)
@@ -53,7 +60,11 @@ def tune(
             request = merge({"model": {"name": untuned.blend[0].model.name}}, request)
             _describe(sweep, dataset, request, space, search)
             if not lasting:
-                dataset = Dataset(sweep.data) if Dataset.is_at(sweep.data) else dataset.copy_to(sweep.data)
+                dataset = (
+                    Dataset(sweep.data)
+                    if Dataset.is_at(sweep.data)
+                    else dataset.copy_to(sweep.data)
+                )
         check_visible(dataset.folder / MANIFEST, sweep.description)
         proposer = Proposer(sweep, space, search, dotted(untuned.as_request()), progress)
         trials = _Trials(sweep, dataset, request, compute)
@@ -109,7 +120,9 @@ class _Trials:
         self.sweep.record(trial)
 
 
-def _read(file: storage.Location, settings: Mapping[str, Any]) -> tuple[Request, dict[str, Axis], Search]:
+def _read(
+    file: storage.Location, settings: Mapping[str, Any]
+) -> tuple[Request, dict[str, Axis], Search]:
     content = read_job_file(file)
     space = content.pop("space", None)
     request = merge(content, nested(settings))
@@ -120,7 +133,11 @@ def _read(file: storage.Location, settings: Mapping[str, Any]) -> tuple[Request,
     defaults.check_names(check_request(merge(request, nested(dict.fromkeys(axes)))))
     # The winner is left as it was ranked.
     base = {"finish": {"calibrate": False}}
-    return merge(base, request, {"train": {"metric": search.metric} if search.metric else {}}), axes, search
+    return (
+        merge(base, request, {"train": {"metric": search.metric} if search.metric else {}}),
+        axes,
+        search,
+    )
 
 
 def _room(compute: Compute, search: Search, progress: Progress) -> tuple[Placement, int]:
@@ -130,7 +147,9 @@ def _room(compute: Compute, search: Search, progress: Progress) -> tuple[Placeme
     return Placement(1, 0, 0) if compute.workers else one, room
 
 
-def _describe(sweep: Sweep, dataset: Dataset, request: Request, space: dict[str, Axis], search: Search) -> None:
+def _describe(
+    sweep: Sweep, dataset: Dataset, request: Request, space: dict[str, Axis], search: Search
+) -> None:
     """Write what the sweep is, or check it against what is there. Its limits may change."""
     ranks = dataset.manifest.feedback == "implicit"
     description = {
@@ -138,7 +157,9 @@ def _describe(sweep: Sweep, dataset: Dataset, request: Request, space: dict[str,
         "metric": request["train"].get("metric") or default_metric(ranks),
         **fingerprints(dataset),
         "job": request,
-        "space": {key: axis.model_dump(mode="json", exclude_none=True) for key, axis in space.items()},
+        "space": {
+            key: axis.model_dump(mode="json", exclude_none=True) for key, axis in space.items()
+        },
         "search": search.model_dump(include={"algorithm", "asha", "grace", "reduction", "seed"}),
     }
     if not dataset.manifest.valid:
@@ -154,7 +175,9 @@ def _finish(sweep: Sweep, trials: _Trials, each: Placement, progress: Progress) 
     writer.writeheader()
     writer.writerows(rows)
     storage.write_text(sweep.leaderboard, text.getvalue())
-    winner = next((t for t in sweep.ranked() if t.status == "finished" and t.score is not None), None)
+    winner = next(
+        (t for t in sweep.ranked() if t.status == "finished" and t.score is not None), None
+    )
     if winner is None:
         problem = next((trial.problem for trial in sweep.trials() if trial.problem), "")
         raise DistrecError(f"No trial finished with a score. See {sweep.leaderboard}. {problem}")
@@ -163,7 +186,9 @@ def _finish(sweep: Sweep, trials: _Trials, each: Placement, progress: Progress) 
     if best.plan.exists() and storage.read_manifest(best.plan, FORMAT)["request"] != request:
         # More trials have found a better winner. The earlier one is kept.
         count = len(list(sweep.folder.glob("earlier-best-*")))
-        best.folder.fs.mv(best.folder.path, (sweep.folder / f"earlier-best-{count + 1}").path, recursive=True)
+        best.folder.fs.mv(
+            best.folder.path, (sweep.folder / f"earlier-best-{count + 1}").path, recursive=True
+        )
     if not best.plan.exists():
         claim(best, trials.dataset, request, trials.compute, None)
         # The winner goes on from its trial's checkpoint, to put validation back.

@@ -44,11 +44,15 @@ def test_item_rows_are_the_transpose(dataset):
     users, items = (Rows.concat(list(dataset.table(name))) for name in ("users", "items"))
     assert len(dataset.table("items")) > 5
     for split in Split:
-        assert (dense(users.only(split), len(items))[0].T == dense(items.only(split), len(users))[0]).all()
+        assert (
+            dense(items.only(split), len(users))[0] == dense(users.only(split), len(items))[0].T
+        ).all()
 
 
 def test_rows_are_looked_up_in_any_order(dataset):
     ids, users = np.array([399, -1, 0, 7, 399, 120]), Rows.concat(list(dataset.table("users")))
-    found, wanted = (dense(rows, 120)[0] for rows in (dataset.table("users").take(ids), users.take(ids.clip(0))))
+    found, wanted = (
+        dense(rows, 120)[0] for rows in (dataset.table("users").take(ids), users.take(ids.clip(0)))
+    )
     wanted[1] = 0
     assert (found == wanted).all()

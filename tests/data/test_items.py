@@ -17,7 +17,8 @@ from distrec.data.text import count_words, learn_vocabulary, words_of
         "1::Up, Up: Away (1999)::Sea|Sky\n2::Down::Sea\n",
         'id\tyear\tName\tplot\n1\t1999\tUp, Up: Away (1999)\t"Sea\nSky"\n2\t2001\tDown\tSea\n',
         "1|Up, Up: Away (1999)|Sea Sky||http://a.example/1|0\n2|Down|Sea||http://a.example/2|1\n",
-        '{"asin": "1", "title": "Up, Up: Away (1999)", "tags": ["Sea", "Sky"]}\n{"asin": 2, "title": "Down", "tags": ["Sea"]}',
+        '{"asin": "1", "title": "Up, Up: Away (1999)", "tags": ["Sea", "Sky"]}\n'
+        '{"asin": 2, "title": "Down", "tags": ["Sea"]}',
     ],
 )
 def test_item_files(tmp_path, text):

@@ -15,7 +15,7 @@ import pytest
 
 import distrec
 from distrec import DistrecError
-from distrec.data.reading import formats
+from distrec.data.reading import lines
 from tests.support import entries
 
 RNG = np.random.default_rng(0)
@@ -40,7 +40,10 @@ def dated(form):
 
 def netflix(frame):
     blocks = frame.assign(time=DATES.dt.date, rating=frame["rating"]).groupby("item")
-    return [f"{film}:\n" + rows.drop(columns="item").to_csv(index=False, header=False) for film, rows in blocks]
+    return [
+        f"{film}:\n" + rows.drop(columns="item").to_csv(index=False, header=False)
+        for film, rows in blocks
+    ]
 
 
 TEXTS = {
@@ -112,9 +115,11 @@ def test_text_forms(tmp_path, expected, form):
     assert prepared(written(tmp_path, TEXTS[form]), tmp_path)["fingerprint"] == expected
 
 
-@pytest.mark.parametrize("form", ["blank lines", "extra columns", "double colons", "Kaggle's Netflix"])
+@pytest.mark.parametrize(
+    "form", ["blank lines", "extra columns", "double colons", "Kaggle's Netflix"]
+)
 def test_files_of_many_blocks(tmp_path, expected, monkeypatch, form):
-    monkeypatch.setattr(formats, "LONGEST_LINE", 100)
+    monkeypatch.setattr(lines, "LONGEST_LINE", 100)
     assert prepared(written(tmp_path, TEXTS[form]), tmp_path)["fingerprint"] == expected
 
 
@@ -140,7 +145,9 @@ def spark(folder):
 
 
 def partitioned(folder):
-    pq.write_to_dataset(pa.Table.from_pandas(CLEAN.assign(time=DATES)), folder, partition_cols=["item"])
+    pq.write_to_dataset(
+        pa.Table.from_pandas(CLEAN.assign(time=DATES)), folder, partition_cols=["item"]
+    )
     return folder
 
 
@@ -165,10 +172,14 @@ SOURCES = {
     "Netflix's files": netflix_files,
     "a folder of tab files": tab_files,
     "a DataFrame": lambda _: CLEAN,
-    "mixed types": lambda _: CLEAN.assign(user=[float(u) if u % 2 else str(u) for u in CLEAN["user"]]),
+    "mixed types": lambda _: CLEAN.assign(
+        user=[float(u) if u % 2 else str(u) for u in CLEAN["user"]]
+    ),
     "float and categorical ids": lambda _: CLEAN.astype({"user": float, "item": "category"}),
     "unnamed columns": lambda _: pd.DataFrame(CLEAN.to_numpy()),
-    "zoned times": lambda _: CLEAN.assign(time=DATES.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+    "zoned times": lambda _: CLEAN.assign(
+        time=DATES.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    ),
     "an Arrow table": lambda _: pa.Table.from_pandas(CLEAN.assign(time=DATES.dt.date)),
 }
 
@@ -183,9 +194,17 @@ def test_other_sources(tmp_path, expected, form):
     ("text", "columns"),
     [
         (headed("who,what,grade,when"), "user,item,rating,time"),
-        (headed("when,what,who,grade", CLEAN[["time", "item", "user", "rating"]]), "who,what,grade,when"),
+        (
+            headed("when,what,who,grade", CLEAN[["time", "item", "user", "rating"]]),
+            "who,what,grade,when",
+        ),
         (headed("who,item,grade,time"), "user=who,rating=grade"),
-        (CLEAN.assign(x=0)[["item", "x", "user", "time", "rating"]].to_csv(index=False, header=False), "item,-,user,time,rating"),
+        (
+            CLEAN.assign(x=0)[["item", "x", "user", "time", "rating"]].to_csv(
+                index=False, header=False
+            ),
+            "item,-,user,time,rating",
+        ),
         (CLEAN[["item", "user", "rating", "time"]].to_csv(index=False), "user,item,rating,time"),
     ],
 )
@@ -204,7 +223,9 @@ def test_other_encodings_must_be_named(tmp_path, encoding):
 
 def test_a_bad_byte_far_into_a_file_names_the_option(tmp_path):
     with pytest.raises(DistrecError, match="--encoding"):
-        prepared(written(tmp_path, CSV + BODY * 200 + "1,Amélie,4,0\n", encoding="latin-1"), tmp_path)
+        prepared(
+            written(tmp_path, CSV + BODY * 200 + "1,Amélie,4,0\n", encoding="latin-1"), tmp_path
+        )
 
 
 @pytest.mark.parametrize(

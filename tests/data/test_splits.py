@@ -18,7 +18,9 @@ def split(tmp_path_factory):
         about = distrec.prepare(source, folder, quiet=True, **options)
         found = entries(folder)
         counts = found["split"].value_counts()
-        assert [about[name] for name in ("train", "valid", "test")] == [counts.get(n, 0) for n in ("train", "valid", "test")]
+        assert [about[name] for name in ("train", "valid", "test")] == [
+            counts.get(n, 0) for n in ("train", "valid", "test")
+        ]
         return found, about
 
     return prepare
@@ -31,7 +33,9 @@ def log(*rows, value="rating"):
 
 
 def own(found):
-    return sorted(found[found["user"] < "y"][["user", "item", "rating", "split"]].itertuples(False, None))
+    return sorted(
+        found[found["user"] < "y"][["user", "item", "rating", "split"]].itertuples(False, None)
+    )
 
 
 NO_VALID = {"valid_share": 1e-9}
@@ -45,7 +49,10 @@ def test_there_is_always_validation_and_only_a_test_set_on_request(split, rating
 
 
 def test_a_pair_keeps_its_side_when_the_file_grows_or_is_reordered(split, ratings):
-    whole, part = split(ratings, split="random")[0], split(ratings.sample(2000, random_state=0), split="random")[0]
+    whole, part = (
+        split(ratings, split="random")[0],
+        split(ratings.sample(2000, random_state=0), split="random")[0],
+    )
     both = part.merge(whole, on=["user", "item"])
     assert len(both) == 2000
     assert (both["split_x"] == both["split_y"]).all()
@@ -65,14 +72,18 @@ def test_little_memory_gives_the_same_dataset(split, ratings, monkeypatch):
 
 def test_the_users_own_files(split, ratings):
     extra = pd.DataFrame({"user": ["new"], "item": ["1"], "rating": [3.0]})
-    found, about = split(ratings[200:], valid=ratings[:100], test=pd.concat([ratings[100:205], extra]))
+    found, about = split(
+        ratings[200:], valid=ratings[:100], test=pd.concat([ratings[100:205], extra])
+    )
     assert pairs_of(found[found["split"] == "valid"]) == pairs_of(ratings[:100])
     assert pairs_of(found[found["split"] == "test"]) == pairs_of(ratings[100:200]) | {("new", "1")}
     assert about["dropped"] == {"held out but already trained on": 5}
 
 
 def test_the_latest_of_repeated_ratings_wins(split):
-    events = log(("a", "p", 5, "2001-03-01"), ("a", "p", 0, "2001-05-01"), ("a", "p", 2, "2001-04-01"))
+    events = log(
+        ("a", "p", 5, "2001-03-01"), ("a", "p", 0, "2001-05-01"), ("a", "p", 2, "2001-04-01")
+    )
     found, about = split(events, **NO_VALID)
     assert (own(found), about["dropped"]) == ([("a", "p", 0, "train")], {"repeats": 2})
     assert own(split(events.drop(columns="date"), **NO_VALID)[0]) == [("a", "p", 2, "train")]
@@ -110,7 +121,9 @@ def test_the_published_netflix_splits(split, name, first, last, tested):
     days = pd.date_range("1999-11-01 23:59", "2006-01-31 23:59")
     at = np.arange(len(days))
     events = pd.DataFrame({"user": at % 47, "item": at % 53, "rating": 3, "date": days})
-    stranger = pd.DataFrame({"user": [99, 1], "item": [1, 99], "rating": 3, "date": pd.Timestamp(tested)})
+    stranger = pd.DataFrame(
+        {"user": [99, 1], "item": [1, 99], "rating": 3, "date": pd.Timestamp(tested)}
+    )
     found, about = split(pd.concat([events, stranger]), split=name)
     dates = pd.to_datetime(found["time"], unit="ms")
     for held, (start, end) in {False: (first, last), True: (tested, tested)}.items():
@@ -120,8 +133,18 @@ def test_the_published_netflix_splits(split, name, first, last, tested):
 
 
 def test_a_window_includes_both_its_days(split):
-    events = log(*[("a", item, 3, f"1999-12-{day} 18:00") for item, day in zip("bcd", (29, 30, 31), strict=True)])
-    found, about = split(events.assign(date=events["date"].replace("2000-01-01", "1999-12-30")), since="1999-12-30", until="1999-12-30", **NO_VALID)
+    events = log(
+        *[
+            ("a", item, 3, f"1999-12-{day} 18:00")
+            for item, day in zip("bcd", (29, 30, 31), strict=True)
+        ]
+    )
+    found, about = split(
+        events.assign(date=events["date"].replace("2000-01-01", "1999-12-30")),
+        since="1999-12-30",
+        until="1999-12-30",
+        **NO_VALID,
+    )
     assert (own(found), about["dropped"]) == ([("a", "c", 3, "train")], {"outside the dates": 2})
 
 
@@ -136,21 +159,32 @@ def test_the_least_counts_hold_for_users_and_items_at_once(split, ratings):
     found, about = split(ratings, min_user=10, min_item=20)
     left = ratings
     for _ in range(20):
-        left = left[(left.groupby("user")["item"].transform("size") >= 10) & (left.groupby("item")["user"].transform("size") >= 20)]
+        left = left[
+            (left.groupby("user")["item"].transform("size") >= 10)
+            & (left.groupby("item")["user"].transform("size") >= 20)
+        ]
     assert pairs_of(found) == pairs_of(left)
     assert about["dropped"] == {"of users or items with too few": len(ratings) - len(left)}
 
 
 def test_events_and_counts_add_up_to_a_damped_confidence(split):
-    rows = [("a", "p", 2, "2001-01-01")] * 3 + [("a", "p", 1, "2001-01-01"), ("a", "q", 0, "2001-01-01")]
+    rows = [("a", "p", 2, "2001-01-01")] * 3 + [
+        ("a", "p", 1, "2001-01-01"),
+        ("a", "q", 0, "2001-01-01"),
+    ]
     found, about = split(log(*rows, value="plays"), **NO_VALID)
     assert (own(found), about["feedback"]) == ([("a", "p", 3, "train")], "implicit")
     found, about = split(log(*rows[1:])[["user", "item"]], **NO_VALID)
-    assert (own(found), about["feedback"]) == ([("a", "p", 2, "train"), ("a", "q", 1, "train")], "implicit")
+    assert (own(found), about["feedback"]) == (
+        [("a", "p", 2, "train"), ("a", "q", 1, "train")],
+        "implicit",
+    )
 
 
 def test_a_threshold_applies_to_the_latest_rating(split):
-    events = log(("a", "p", 5, "2001-01-01"), ("a", "p", 0, "2001-02-01"), ("a", "q", 1, "2001-01-01"))
+    events = log(
+        ("a", "p", 5, "2001-01-01"), ("a", "p", 0, "2001-02-01"), ("a", "q", 1, "2001-01-01")
+    )
     found, about = split(events, threshold=1, **NO_VALID)
     assert own(found) == [("a", "p", 1, "passed"), ("a", "q", 1, "train")]
     assert about["ratings"] == 3

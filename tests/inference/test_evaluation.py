@@ -8,11 +8,15 @@ from distrec import DistrecError
 from distrec.inference import metrics
 from tests.support import entries, pairs_of, rows_of
 
-STRANGERS = pd.DataFrame({"user": ["new", "1", "new"], "item": ["1", "novel", "novel"], "rating": [5.0, 9.0, 1.0]})
+STRANGERS = pd.DataFrame(
+    {"user": ["new", "1", "new"], "item": ["1", "novel", "novel"], "rating": [5.0, 9.0, 1.0]}
+)
 
 
 def rmse(predicted, ratings):
-    return float(np.sqrt(np.mean((predicted["prediction"].to_numpy() - ratings["rating"].to_numpy()) ** 2)))
+    return float(
+        np.sqrt(np.mean((predicted["prediction"].to_numpy() - ratings["rating"].to_numpy()) ** 2))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +37,9 @@ def test_ranking_metrics_match_scikit_learns(seed, m):
     scores, relevant = rng.random((30, 50)), rng.random((30, 50)) < rng.random((30, 1)) ** 2
     relevant[:, 0] = True
     rows, lists = rows_of(scores, relevant), np.argsort(-scores)[:, :m]
-    ours = metrics.ranking_values(metrics.hits_of(lists, rows), rows.counts, [f"ndcg@{m}", f"recall@{m}"])
+    ours = metrics.ranking_values(
+        metrics.hits_of(lists, rows), rows.counts, [f"ndcg@{m}", f"recall@{m}"]
+    )
     listed = (-scores).argsort().argsort() < m
     theirs = ndcg_score(relevant, scores, k=m), recall_score(relevant, listed, average="samples")
     assert ours.mean(0) == pytest.approx(theirs)
@@ -41,7 +47,11 @@ def test_ranking_metrics_match_scikit_learns(seed, m):
 
 def test_evaluate_agrees_with_predict_and_scores_every_rating_once(model, test):
     result, predicted = model.evaluate(), model.predict(test)
-    assert result["ratings"] == len(test) == sum(band["ratings"] for band in result["by_user_activity"])
+    assert (
+        result["ratings"]
+        == len(test)
+        == sum(band["ratings"] for band in result["by_user_activity"])
+    )
     assert result["rmse"] == pytest.approx(rmse(predicted, test), abs=1e-6)
     assert (result["unseen"], result["unseen_users"], result["unseen_items"]) == (3, 2, 2)
     assert predicted["prediction"].between(1, 5).all()
@@ -86,8 +96,12 @@ def test_ranking_figures_are_those_of_the_lists(ratings, tmp_path):
     model = distrec.train(ratings.drop(test.index), tmp_path, test=test, model="ease", quiet=True)
     lists, result = model.recommend(test["user"], n=10), model.evaluate()
     found = test.merge(lists, "left", on=["user", "item"])["rank"].notna()
-    assert result["recall@10"] == pytest.approx(found.groupby(test["user"].to_numpy()).mean().mean())
-    assert result["coverage@10"] == pytest.approx(lists["item"].nunique() / ratings["item"].nunique())
+    assert result["recall@10"] == pytest.approx(
+        found.groupby(test["user"].to_numpy()).mean().mean()
+    )
+    assert result["coverage@10"] == pytest.approx(
+        lists["item"].nunique() / ratings["item"].nunique()
+    )
 
 
 def test_without_test_the_figures_are_called_validation(stars, tmp_path):
@@ -103,8 +117,12 @@ def test_times_help_where_users_have_moods(ratings, tmp_path):
     rng = np.random.default_rng(0)
     evening = rng.integers(3, size=len(ratings))
     mood = rng.normal(size=(401, 3))[ratings["user"].astype(int), evening]
-    moody = ratings.assign(rating=ratings["rating"] + mood, timestamp=1_600_000_000 + evening * 10**7)
-    model = distrec.train(moody, tmp_path, split="random", settings={"finish.times": True}, epochs=10, quiet=True)
+    moody = ratings.assign(
+        rating=ratings["rating"] + mood, timestamp=1_600_000_000 + evening * 10**7
+    )
+    model = distrec.train(
+        moody, tmp_path, split="random", settings={"finish.times": True}, epochs=10, quiet=True
+    )
     test = entries(tmp_path / "data").query("split == 'test'").drop(columns="split")
     assert model.evaluate()["rmse"] == pytest.approx(rmse(model.predict(test), test), abs=1e-6)
     assert model.evaluate()["rmse"] < 0.92 * rmse(model.predict(test.drop(columns="time")), test)

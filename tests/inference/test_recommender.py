@@ -19,20 +19,28 @@ ODD_IDS += ["3f2b8c1e-9d4a-4c7e-b1a0-5e6f7a8b9c0d"]
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_ids_come_back_unchanged(tmp_path, ending):
-    pairs = [(u, i, (a + b) % 5) for a, u in enumerate(ODD_IDS) for b, i in enumerate(ODD_IDS) if u != i]
+    pairs = [
+        (u, i, (a + b) % 5) for a, u in enumerate(ODD_IDS) for b, i in enumerate(ODD_IDS) if u != i
+    ]
     frame = pd.DataFrame(pairs, columns=["user", "item", "rating"])
     frame.to_csv(tmp_path / "in.csv", index=False)
     model = distrec.train(tmp_path / "in.csv", tmp_path / "run", epochs=2, quiet=True)
     assert pairs_of(model.recommend(ODD_IDS)) == {(each, each) for each in ODD_IDS}
     tables = model.predictions(tmp_path / "in.csv", None, distrec.settings.data.Reading())
     write_table(locate(out := tmp_path / f"out.{ending}"), predictions.SCHEMA, tables)
-    back = pd.read_parquet(out) if ending == "parquet" else pd.read_csv(out, dtype=str, keep_default_na=False)
+    back = (
+        pd.read_parquet(out)
+        if ending == "parquet"
+        else pd.read_csv(out, dtype=str, keep_default_na=False)
+    )
     assert back[["user", "item"]].to_numpy().tolist() == frame[["user", "item"]].to_numpy().tolist()
 
 
 def test_ids_of_any_type_match(stars_model):
     expected = stars_model.predict(pd.DataFrame({"user": ["42"], "item": ["7"]}))
-    pd.testing.assert_frame_equal(stars_model.predict(pd.DataFrame({"user": [42.0], "item": [7]})), expected)
+    pd.testing.assert_frame_equal(
+        stars_model.predict(pd.DataFrame({"user": [42.0], "item": [7]})), expected
+    )
     for user in (42, 42.0, [42], pd.Series([42.0]), "42"):
         pd.testing.assert_frame_equal(stars_model.recommend(user), stars_model.recommend(["42"]))
 
@@ -55,16 +63,23 @@ def test_new_ratings_join_a_known_users_history(stars_model, ratings, items):
     offered = stars_model.recommend("5", n=3)["item"]
     history = pd.DataFrame({"user": "5", "item": offered[:2], "rating": 1})
     lists = stars_model.recommend(history=history, n=500)
-    assert set(lists["item"]) == set(items["item"]) - {*offered[:2], *ratings.query("user == '5'")["item"]}
+    assert set(lists["item"]) == set(items["item"]) - {
+        *offered[:2],
+        *ratings.query("user == '5'")["item"],
+    }
     pairs = pd.DataFrame({"user": ["5", "6"], "item": offered[0]})
-    change = stars_model.predict(pairs, history)["prediction"] - stars_model.predict(pairs)["prediction"]
+    change = (
+        stars_model.predict(pairs, history)["prediction"] - stars_model.predict(pairs)["prediction"]
+    )
     assert change[0] < -0.1
     assert change[1] == 0
 
 
 def test_a_user_with_nothing_usable_gets_popular_items_and_is_told(stars_model, capsys):
     model = distrec.load(stars_model.run.folder)
-    lists = model.recommend(history=pd.DataFrame({"user": ["x"], "item": ["unheard of"], "rating": [5]}))
+    lists = model.recommend(
+        history=pd.DataFrame({"user": ["x"], "item": ["unheard of"], "rating": [5]})
+    )
     counts = model.served.dataset.items.to_pandas().set_index("id").eval("train + valid")
     assert counts[lists["item"]].tolist() == counts.nlargest(10).tolist()
     told = capsys.readouterr().err
@@ -117,7 +132,13 @@ def test_an_output_appears_only_when_it_is_complete(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "file", ["run.json", "members/deepae/scorer.safetensors", "data/users.parquet", "data/user-rows/part-00000.parquet"]
+    "file",
+    [
+        "run.json",
+        "members/deepae/scorer.safetensors",
+        "data/users.parquet",
+        "data/user-rows/part-00000.parquet",
+    ],
 )
 def test_a_damaged_run_names_the_file(stars_model, tmp_path, file):
     shutil.copytree(stars_model.run.folder.path, tmp_path, dirs_exist_ok=True)

@@ -29,7 +29,11 @@ def compile_all(capability):
                 {arg: value for arg, value in known.items() if arg in kernel.arg_names},
             )
             compiled = triton.compile(source, GPUTarget("cuda", capability, 32))
-            print(name, f".target sm_{capability}" in compiled.asm["ptx"], len(compiled.asm["cubin"]) > 0)
+            print(
+                name,
+                f".target sm_{capability}" in compiled.asm["ptx"],
+                len(compiled.asm["cubin"]) > 0,
+            )
 
 
 @pytest.mark.slow
@@ -37,7 +41,9 @@ def compile_all(capability):
 def test_kernels_compile(capability):
     pytest.importorskip("triton")
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    output = subprocess.check_output([sys.executable, __file__, str(capability)], env=environment, text=True)
+    output = subprocess.check_output(
+        [sys.executable, __file__, str(capability)], env=environment, text=True
+    )
     kernels = ["catch_up", "sampled_dots", "update", "update", "weighted_sums"]
     assert output.splitlines() == [f"{name}_kernel True True" for name in kernels]
 

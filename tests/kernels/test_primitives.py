@@ -53,7 +53,9 @@ def test_the_thread_count_changes_no_result():
         torch.set_num_threads(threads)
         weight, first, second = table.clone(), torch.zeros(3000, 64), torch.zeros(3000, 64)
         rule = backend.Rule(True, 0.1, 0.9, keep=0.9, gain=0.1, epsilon=1e-8)
-        backend.backend_for(table).update(weight, first, second, pattern.transposed_times(vals, hidden), rule)
+        backend.backend_for(table).update(
+            weight, first, second, pattern.transposed_times(vals, hidden), rule
+        )
         results.append([pattern.times(vals, table), pattern.sample(hidden, table), weight])
     torch.set_num_threads(before)
     assert_close(*results, atol=0, rtol=0)

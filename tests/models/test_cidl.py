@@ -28,7 +28,11 @@ def problem(seed, height=5, width=12, factors=4):
     rated = rng.random((height, width)) < 0.4
     rated[0], rated[1] = False, True
     torch.manual_seed(seed)
-    return rows_of(rng.integers(1, 4, rated.shape), rated), torch.randn(width, factors), torch.randn(height, factors)
+    return (
+        rows_of(rng.integers(1, 4, rated.shape), rated),
+        torch.randn(width, factors),
+        torch.randn(height, factors),
+    )
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -93,8 +97,12 @@ def test_the_reconstruction_loss_is_the_dense_one(clicks):
 @pytest.mark.parametrize("solver", ["map", "bayes"])
 def test_new_items_are_ranked_from_their_text(ratings, items, tmp_path, solver):
     settings = {"model.factors": 16, "model.solver": solver}
-    model = distrec.train(ratings, tmp_path, model="cidl", items=items, settings=settings, epochs=8, quiet=True)
-    new = pd.DataFrame({"item": ["s", "w"], "text": ["An alien rocket in orbit", "The sheriff's horse"]})
+    model = distrec.train(
+        ratings, tmp_path, model="cidl", items=items, settings=settings, epochs=8, quiet=True
+    )
+    new = pd.DataFrame(
+        {"item": ["s", "w"], "text": ["An alien rocket in orbit", "The sheriff's horse"]}
+    )
     for genre, wanted in ("Space", "s"), ("Western", "w"):
         liked = items[items["title"].str.contains(genre)][["item"]].assign(user="fan")
         lists = model.recommend(history=liked, items=new)
@@ -102,7 +110,9 @@ def test_new_items_are_ranked_from_their_text(ratings, items, tmp_path, solver):
 
 
 def test_training_works_when_every_user_has_one_item(ratings, items, tmp_path):
-    model = distrec.train(ratings, tmp_path, feedback="implicit", per_user=1, items=items, quiet=True)
+    model = distrec.train(
+        ratings, tmp_path, feedback="implicit", per_user=1, items=items, quiet=True
+    )
     result, manifest = model.evaluate(), model.run.manifest
     assert manifest.validation == {}
     assert manifest.members["cidl"].best_epoch > 5

@@ -14,22 +14,51 @@ SMALL_CIDL = {"model.factors": 16, "train.epochs": 8}
 CASES = {
     "deepae, item rows": ("explicit", "deepae", {"model.rows": "items", "model.layers": [48]}),
     "deepae, user rows": ("explicit", "deepae", {"model.rows": "users", "model.layers": [48]}),
-    "revae, item rows": ("explicit", "revae", {"model.rows": "items", "model.hidden": 48, "model.latent": 48}),
-    "revae, user rows": ("explicit", "revae", {"model.rows": "users", "model.hidden": 48, "model.latent": 48}),
+    "revae, item rows": (
+        "explicit",
+        "revae",
+        {"model.rows": "items", "model.hidden": 48, "model.latent": 48},
+    ),
+    "revae, user rows": (
+        "explicit",
+        "revae",
+        {"model.rows": "users", "model.hidden": 48, "model.latent": 48},
+    ),
     "deepae, ranking": ("implicit", "deepae", {"model.layers": [32], "train.epochs": 20}),
-    "deepae, sampled softmax": ("implicit", "deepae", {"model.layers": [32], "model.samples": 8, "train.epochs": 20}),
-    "revae, ranking": ("implicit", "revae", {"model.hidden": 32, "model.latent": 32, "train.epochs": 20}),
+    "deepae, sampled softmax": (
+        "implicit",
+        "deepae",
+        {"model.layers": [32], "model.samples": 8, "train.epochs": 20},
+    ),
+    "revae, ranking": (
+        "implicit",
+        "revae",
+        {"model.hidden": 32, "model.latent": 32, "train.epochs": 20},
+    ),
     "ease": ("implicit", "ease", {}),
     "ease, low rank": ("implicit", "ease", {"model.rank": 6}),
     "cidl": ("implicit", "cidl", SMALL_CIDL),
     "cidl, no text": ("implicit", "cidl", SMALL_CIDL | {"model.text": False, "model.factors": 6}),
-    "cidl, sgd": ("implicit", "cidl", {"model.factors": 16, "model.solver": "sgd", "train.epochs": 30}),
+    "cidl, sgd": (
+        "implicit",
+        "cidl",
+        {"model.factors": 16, "model.solver": "sgd", "train.epochs": 30},
+    ),
     "cidl, bayes": ("implicit", "cidl", SMALL_CIDL | {"model.solver": "bayes", "model.draws": 3}),
-    "cidl, whole": ("implicit", "cidl", SMALL_CIDL | {
-        "model.text_loss": "reconstruction", "model.layers": [20], "model.dropout": 0.1,
-        "model.lambda_s": 1e4, "model.lambda_w": 1e-4, "model.user_autoencoder": True,
-    }),
-}  # fmt: skip
+    "cidl, whole": (
+        "implicit",
+        "cidl",
+        SMALL_CIDL
+        | {
+            "model.text_loss": "reconstruction",
+            "model.layers": [20],
+            "model.dropout": 0.1,
+            "model.lambda_s": 1e4,
+            "model.lambda_w": 1e-4,
+            "model.user_autoencoder": True,
+        },
+    ),
+}
 
 
 def train(case, data, out, **options):
@@ -62,7 +91,9 @@ def test_it_beats_its_baseline(model):
 
 def test_it_logs_each_epoch(model):
     lines = records(model.run.folder)
-    assert [line["epoch"] for line in lines] == list(range(1, model.run.manifest.job["train"]["epochs"] + 1))
+    assert [line["epoch"] for line in lines] == list(
+        range(1, model.run.manifest.job["train"]["epochs"] + 1)
+    )
     assert all(line["seconds"] > 0 for line in lines)
 
 
@@ -93,7 +124,9 @@ def test_a_newcomer_is_served_like_a_user_with_the_same_history(model, data):
     found = entries(data)
     history = found[found["split"] != "test"][["user", "item", "rating"]]
     theirs = model.recommend(history=history.assign(user="new " + history["user"]), keep_seen=True)
-    shared = pairs_of(theirs.assign(user=theirs["user"].str[4:])) & pairs_of(model.recommend(keep_seen=True))
+    shared = pairs_of(theirs.assign(user=theirs["user"].str[4:])) & pairs_of(
+        model.recommend(keep_seen=True)
+    )
     assert len(shared) > 0.7 * len(theirs)
 
 

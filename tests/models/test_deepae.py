@@ -16,7 +16,14 @@ from tests import twin
 from tests.support import awkward_rows, build_model, rows_of
 
 WIDTH, LAYERS = 11, [5, 3]
-PLAIN = {"name": "deepae", "centre": "none", "marker": False, "row_scale": 0, "hide": 0, "dropout": 0}
+PLAIN = {
+    "name": "deepae",
+    "centre": "none",
+    "marker": False,
+    "row_scale": 0,
+    "hide": 0,
+    "dropout": 0,
+}
 
 TORCH = {
     "momentum": lambda groups: torch.optim.SGD(groups, momentum=0.9),
@@ -31,14 +38,21 @@ CLOSE = {"atol": 2e-4, "rtol": 2e-4}
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     folder, at = tmp_path_factory.mktemp("data"), np.arange(8 * WIDTH)
-    distrec.prepare(pd.DataFrame({"user": at // WIDTH, "item": at % WIDTH, "rating": at % 5}), folder, quiet=True)
+    distrec.prepare(
+        pd.DataFrame({"user": at // WIDTH, "item": at % WIDTH, "rating": at % 5}),
+        folder,
+        quiet=True,
+    )
     return folder
 
 
 def matched(model, dense):
     """Each of our parameters, the twin's, and whether one is the other's transpose."""
     encoder, decoder = dense.encoder, dense.decoder
-    found = [(model.first.weight, encoder[0].weight, True), (model.first_bias, encoder[0].bias, False)]
+    found = [
+        (model.first.weight, encoder[0].weight, True),
+        (model.first_bias, encoder[0].bias, False),
+    ]
     ours = [*model.down, *model.biases, *model.up, model.last_bias.weight]
     theirs = [layer.weight for layer in encoder[1:]]
     theirs += [layer.bias for layer in [*encoder[1:], *decoder[:-1]]]
@@ -55,9 +69,15 @@ def as_theirs(tensor, theirs, transposed):
 
 def both(data, device, train=None, activation="selu", **settings):
     last_active = activation not in ("sigmoid", "tanh")
-    settings = PLAIN | {"layers": LAYERS, "activation": activation, "output_activation": last_active} | settings
+    settings = (
+        PLAIN
+        | {"layers": LAYERS, "activation": activation, "output_activation": last_active}
+        | settings
+    )
     model = build_model(data, settings, {"precision": "float32"} | (train or {}), device)
-    dense = twin.DenseDeepAE(WIDTH, settings["layers"], activation, model.settings.tied, 0, last_active).to(device)
+    dense = twin.DenseDeepAE(
+        WIDTH, settings["layers"], activation, model.settings.tied, 0, last_active
+    ).to(device)
     with torch.no_grad():
         for ours, theirs, transposed in matched(model, dense):
             theirs.copy_(as_theirs(ours.add_(0.1 * torch.randn_like(ours)), theirs, transposed))
@@ -67,7 +87,9 @@ def both(data, device, train=None, activation="selu", **settings):
 def batches(steps):
     """The first has an empty row, a row with every item, and ratings of 0."""
     rng = np.random.default_rng(1)
-    yield rows_of(np.arange(3 * WIDTH).reshape(3, WIDTH) % 4, np.array([[0], [1], [0]]).repeat(WIDTH, 1))
+    yield rows_of(
+        np.arange(3 * WIDTH).reshape(3, WIDTH) % 4, np.array([[0], [1], [0]]).repeat(WIDTH, 1)
+    )
     for _ in range(steps - 1):
         yield awkward_rows(rng, 3, WIDTH)
 
@@ -77,20 +99,29 @@ def batches(steps):
 def test_values_and_gradients(data, device, activation, tied):
     model, dense = both(data, device, activation=activation, tied=tied)
     rows = next(batches(1))
-    batch, (ratings, rated) = Batch.of(rows, device), (x.to(device) for x in twin.dense(rows, WIDTH))
+    batch, (ratings, rated) = (
+        Batch.of(rows, device),
+        (x.to(device) for x in twin.dense(rows, WIDTH)),
+    )
     loss, state = model.loss(batch)
     outputs = dense(ratings)
     assert_close(model.outputs(Full(), state), outputs, **CLOSE)
     with torch.no_grad():
         scorer = model.scorer()
-        assert_close(scorer.output(scorer.from_history(batch.pattern, batch.vals) @ scorer.items.T), outputs, **CLOSE)
+        assert_close(
+            scorer.output(scorer.from_history(batch.pattern, batch.vals) @ scorer.items.T),
+            outputs,
+            **CLOSE,
+        )
     expected = twin.masked_loss(outputs, ratings, rated)
     assert_close(loss.total / loss.count, expected, **CLOSE)
     (loss.total / loss.count).backward()
     expected.backward()
     tables = {table.weight: table for table in model.wide_tables().values()}
     for ours, theirs, transposed in matched(model, dense):
-        gradient = sum(summed(g, WIDTH) for g in tables[ours].sparse) if ours in tables else ours.grad
+        gradient = (
+            sum(summed(g, WIDTH) for g in tables[ours].sparse) if ours in tables else ours.grad
+        )
         assert_close(as_theirs(gradient, theirs, transposed), theirs.grad, **CLOSE)
 
 
@@ -99,7 +130,10 @@ def lazily(optimizer, model, dense):
     wide = {table.weight for table in model.wide_tables().values()}
 
     def update(loss, rated):
-        idle, kept = torch.zeros(WIDTH, dtype=torch.bool) if rated is None else rated.sum(0) == 0, []
+        idle, kept = (
+            torch.zeros(WIDTH, dtype=torch.bool) if rated is None else rated.sum(0) == 0,
+            [],
+        )
         for ours, theirs, transposed in matched(model, dense):
             if ours in wide:
                 moments = [m for m in optimizer.state[theirs].values() if m.dim()]
@@ -117,10 +151,13 @@ def check_steps(data, device, name, steps=20, **settings):
     model, dense = both(data, device, {"optimizer": name, "weight_decay": decay}, **settings)
     optimiser = Optimiser(model, model.context.train, Group())
     groups = [
-        {"params": [p], "weight_decay": decay * ("weight" in key)} for key, p in dense.named_parameters()
+        {"params": [p], "weight_decay": decay * ("weight" in key)}
+        for key, p in dense.named_parameters()
     ]
     optimizer = TORCH[name](groups)
-    update = twin.with_optimizer(optimizer) if name == "momentum" else lazily(optimizer, model, dense)
+    update = (
+        twin.with_optimizer(optimizer) if name == "momentum" else lazily(optimizer, model, dense)
+    )
     start = model.first.weight.detach().clone()
     for step, rows in enumerate(batches(steps)):
         rate = 0.004 * (1 + step % 3)
@@ -128,7 +165,9 @@ def check_steps(data, device, name, steps=20, **settings):
             group["lr"] = rate
         for loss in model.step(Batch.of(rows, device)):
             optimiser.step(loss, rate)
-        twin.train_step(dense, update, *(x.to(device) for x in twin.dense(rows, WIDTH)), model.settings.refeed)
+        twin.train_step(
+            dense, update, *(x.to(device) for x in twin.dense(rows, WIDTH)), model.settings.refeed
+        )
     for table in model.wide_tables().values():
         table.whole()
     assert (model.first.weight - start).abs().max() > 0.01
@@ -169,14 +208,18 @@ def test_refeeding_noise_drops_inputs_and_keeps_targets(data):
 
 def test_the_default_inputs_are_the_same_dense_or_sparse(data):
     """Centring, the marker and row scaling, written out."""
-    model = build_model(data, {"name": "deepae", "layers": [4], "hide": 0, "dropout": 0}, {"precision": "float32"})
+    model = build_model(
+        data, {"name": "deepae", "layers": [4], "hide": 0, "dropout": 0}, {"precision": "float32"}
+    )
     rows, inputs = awkward_rows(np.random.default_rng(0), 6, WIDTH, 0.5), model.inputs
     ratings, rated = twin.dense(rows, WIDTH)
     standard = (ratings - inputs.mean) / inputs.spread
     residuals, counts = (standard - inputs.column_bias) * rated, rated.sum(1, keepdim=True)
     row_bias = residuals.sum(1, keepdim=True) / (counts + inputs.row_shrink)
     scale = inputs.row_scale / (counts + 1).sqrt() * rated
-    hidden = torch.sigmoid((scale * (residuals - row_bias)) @ model.first.weight + scale @ model.marks.weight)
+    hidden = torch.sigmoid(
+        (scale * (residuals - row_bias)) @ model.first.weight + scale @ model.marks.weight
+    )
     outputs = hidden @ model.last.weight.T + inputs.column_bias + row_bias
     loss, state = model.loss(Batch.of(rows))
     assert_close(loss.total / loss.count, twin.masked_loss(outputs, standard, rated))
@@ -185,6 +228,11 @@ def test_the_default_inputs_are_the_same_dense_or_sparse(data):
 
 def test_the_published_parameter_counts(tmp_path):
     at = np.arange(2 * 17_768)
-    distrec.prepare(pd.DataFrame({"user": at % 2, "item": at // 2, "rating": 1}), tmp_path, quiet=True)
+    distrec.prepare(
+        pd.DataFrame({"user": at % 2, "item": at // 2, "rating": 1}), tmp_path, quiet=True
+    )
     models = (build_model(tmp_path, PLAIN | {"layers": [128] * depth}, {}) for depth in (1, 2))
-    assert [sum(p.numel() for p in m.parameters()) for m in models] == [4_566_504, 4_566_504 + 33_024]
+    assert [sum(p.numel() for p in m.parameters()) for m in models] == [
+        4_566_504,
+        4_566_504 + 33_024,
+    ]

@@ -9,7 +9,10 @@ SMALL = {"name": "revae", "hidden": 6, "latent": 4, "dropout": 0, "identity_star
 
 
 def test_the_code_is_sampled_and_pays_the_kl_divergence(stars):
-    model, x = build_model(stars, SMALL | {"kl_weight": 0.5}, {}), torch.randn(1, 6).expand(20_000, 6)
+    model, x = (
+        build_model(stars, SMALL | {"kl_weight": 0.5}, {}),
+        torch.randn(1, 6).expand(20_000, 6),
+    )
     hidden = torch.sigmoid(x)
     posterior = Normal(hidden @ model.mean.T, (hidden @ model.variance.T / 2).exp())
     sample, penalty = model.middle(x)

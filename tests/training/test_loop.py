@@ -16,20 +16,43 @@ from distrec.training.checkpoint import Checkpoints
 from distrec.training.schedule import learning_rate
 from tests.support import records
 
-EVERY_STEP = {"train.checkpoint_seconds": 0, "train.epochs": 4, "train.put_back": 0.25, "train.batch_size": 150}
+EVERY_STEP = {
+    "train.checkpoint_seconds": 0,
+    "train.epochs": 4,
+    "train.put_back": 0.25,
+    "train.batch_size": 150,
+}
 JOBS = {
-    "adamw": ("stars", {"model": "revae", "settings": EVERY_STEP | {"model.hidden": 8, "model.latent": 8}}),
-    "momentum": ("stars", {"job": "deepae-netflix", "settings": EVERY_STEP | {"model.layers": [8, 4], "model.refeed": 0}}),
-    "bayes": ("clicks", {"model": "cidl", "settings": EVERY_STEP | {"model.factors": 4, "model.solver": "bayes"}}),
+    "adamw": (
+        "stars",
+        {"model": "revae", "settings": EVERY_STEP | {"model.hidden": 8, "model.latent": 8}},
+    ),
+    "momentum": (
+        "stars",
+        {
+            "job": "deepae-netflix",
+            "settings": EVERY_STEP | {"model.layers": [8, 4], "model.refeed": 0},
+        },
+    ),
+    "bayes": (
+        "clicks",
+        {"model": "cidl", "settings": EVERY_STEP | {"model.factors": 4, "model.solver": "bayes"}},
+    ),
 }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("job", JOBS)
-def test_a_run_that_stops_at_every_step_ends_as_an_undisturbed_one(request, ratings, tmp_path, monkeypatch, job):
+def test_a_run_that_stops_at_every_step_ends_as_an_undisturbed_one(
+    request, ratings, tmp_path, monkeypatch, job
+):
     data, options = request.getfixturevalue(JOBS[job][0]), JOBS[job][1]
     rarely = options | {"settings": options["settings"] | {"train.checkpoint_seconds": 300}}
-    calm, save, stops = distrec.train(data, tmp_path / "calm", quiet=True, **rarely), Checkpoints.save, 0
+    calm, save, stops = (
+        distrec.train(data, tmp_path / "calm", quiet=True, **rarely),
+        Checkpoints.save,
+        0,
+    )
 
     def save_and_die(*arguments):
         save(*arguments)
@@ -48,7 +71,12 @@ def test_a_run_that_stops_at_every_step_ends_as_an_undisturbed_one(request, rati
 
 
 def test_the_best_epoch_is_kept_and_patience_stops_the_run(stars, tmp_path):
-    settings = {"train.schedule": "steps", "train.lr": 0.05, "train.weight_decay": 0, "model.hide": 0}
+    settings = {
+        "train.schedule": "steps",
+        "train.lr": 0.05,
+        "train.weight_decay": 0,
+        "model.hide": 0,
+    }
     settings |= {"train.patience": 3, "train.put_back": 0, "finish.calibrate": False}
     model = distrec.train(stars, tmp_path, settings=settings, epochs=200, quiet=True)
     curve = [line["valid_rmse"] for line in records(tmp_path)]
@@ -57,8 +85,13 @@ def test_the_best_epoch_is_kept_and_patience_stops_the_run(stars, tmp_path):
 
 
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(stars, tmp_path):
-    settings = {"train.lr": 0.001, "train.milestones": [2], "train.gamma": 1e12, "model.layers": [8]}
-    with pytest.raises(DivergedError, match=r"epoch 3.*train\.lr=0\.0001.*checkpoint"):
+    settings = {
+        "train.lr": 0.001,
+        "train.milestones": [2],
+        "train.gamma": 1e12,
+        "model.layers": [8],
+    }
+    with pytest.raises(DivergedError, match=r"after 2 epoch.*train\.lr=0\.0001.*checkpoint"):
         distrec.train(stars, tmp_path, job="deepae-netflix", settings=settings, quiet=True)
     state = load_tree(distrec.storage.locate(tmp_path / "members/deepae/checkpoint.safetensors"))
     assert state["position"]["epoch"] in (1, 2)
@@ -78,7 +111,9 @@ def test_a_failed_write_keeps_the_checkpoint_before_it(stars, tmp_path, monkeypa
     monkeypatch.setattr(tensors, "save_file", filling_up)
     with pytest.raises(OSError, match="No space"):
         distrec.train(stars, tmp_path, settings=EVERY_STEP, quiet=True)
-    assert [path.name for path in (tmp_path / "members/deepae").iterdir()] == ["checkpoint.safetensors"]
+    assert [path.name for path in (tmp_path / "members/deepae").iterdir()] == [
+        "checkpoint.safetensors"
+    ]
     assert distrec.train(stars, tmp_path, settings=EVERY_STEP, quiet=True).run.is_finished
 
 
@@ -91,12 +126,21 @@ def test_a_model_that_cannot_fit_is_refused_at_once(stars, tmp_path, monkeypatch
 
 def test_tensorboard_has_the_curves(stars_model):
     events = EventAccumulator(str(stars_model.run.tensorboard / "deepae")).Reload()
-    expected = [line["valid_rmse"] for line in records(stars_model.run.folder) if "valid_rmse" in line]
+    expected = [
+        line["valid_rmse"] for line in records(stars_model.run.folder) if "valid_rmse" in line
+    ]
     assert [event.value for event in events.Scalars("valid_rmse")] == pytest.approx(expected)
 
 
 def test_schedules():
     steps = Train(schedule="steps", milestones=[24, 36], lr=0.004)
-    assert [learning_rate(steps, at, False) for at in (0, 23.9, 24, 36)] == [0.004, 0.004, 0.002, 0.001]
+    assert [learning_rate(steps, at, False) for at in (0, 23.9, 24, 36)] == [
+        0.004,
+        0.004,
+        0.002,
+        0.001,
+    ]
     cycle = Train(epochs=10, put_back=0, lr=1)
-    assert [learning_rate(cycle, at, False) for at in (0, 3, 6.5, 10)] == pytest.approx([0.04, 1, 0.5, 0])
+    assert [learning_rate(cycle, at, False) for at in (0, 3, 6.5, 10)] == pytest.approx(
+        [0.04, 1, 0.5, 0]
+    )

@@ -102,35 +102,51 @@ def test_the_smallest_data_trains(tmp_path, feedback):
 
 
 def test_the_orientation_follows_the_memory():
-    asked, shape = {"model": {}, "train": {}}, Shape(500_000, 20_000, 10**8, 0, False, 32 * 10**9)
+    asked, shape = {"model": {}, "train": {}}, Shape(500_000, 200_000, 10**8, 0, False, 32 * 10**9)
     assert autoencoder_recipe(shape, asked)[1]["model"]["rows"] == "items"
-    assert autoencoder_recipe(shape._replace(memory=4 * 10**9), asked)[1]["model"]["rows"] == "users"
+    assert (
+        autoencoder_recipe(shape._replace(memory=4 * 10**9), asked)[1]["model"]["rows"] == "users"
+    )
 
 
 @pytest.mark.slow
 def test_a_blend_of_runs_is_the_blend_that_one_job_trains(stars, ratings, tmp_path):
     members = [{"model": {"name": "deepae", "rows": rows}} for rows in ("items", "users")]
     (tmp_path / "job.yaml").write_text(yaml.safe_dump({"blend": members}))
-    together = distrec.train(stars, tmp_path / "together", job=tmp_path / "job.yaml", epochs=20, quiet=True)
-    apart = [distrec.train(stars, tmp_path / m["model"]["rows"], settings=m, epochs=20, quiet=True) for m in members]
+    together = distrec.train(
+        stars, tmp_path / "together", job=tmp_path / "job.yaml", epochs=20, quiet=True
+    )
+    apart = [
+        distrec.train(stars, tmp_path / m["model"]["rows"], settings=m, epochs=20, quiet=True)
+        for m in members
+    ]
     blend = distrec.blend([each.run.folder for each in apart], tmp_path / "blend")
     pd.testing.assert_frame_equal(blend.predict(ratings), together.predict(ratings))
-    assert blend.run.manifest.validation["rmse"] <= min(each.run.manifest.validation["rmse"] for each in apart) + 1e-3
+    assert (
+        blend.run.manifest.validation["rmse"]
+        <= min(each.run.manifest.validation["rmse"] for each in apart) + 1e-3
+    )
     assert len(records(tmp_path / "blend")) == len(records(tmp_path / "together")) == 40
-    other = distrec.train(ratings, tmp_path / "other", split="random", split_seed=1, epochs=1, quiet=True)
+    other = distrec.train(
+        ratings, tmp_path / "other", split="random", split_seed=1, epochs=1, quiet=True
+    )
     with pytest.raises(DistrecError, match="splits"):
         distrec.blend([blend.run.folder, other.run.folder], tmp_path / "refused")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{}, {"model": "cidl"}, {"feedback": "implicit", "items": None}])
+@pytest.mark.parametrize(
+    "options", [{}, {"model": "cidl"}, {"feedback": "implicit", "items": None}]
+)
 @pytest.mark.parametrize("overlap", [0, 1000])
 def test_going_on_from_a_run(ratings, items, tmp_path, options, overlap):
     ratings = ratings.sort_values("timestamp")
     old = ratings[:5000].query("user != '5' and item != '7'")
     new = pd.concat([ratings.drop(old.index), old[:overlap]])
     first = distrec.train(old, tmp_path / "first", quiet=True, **{"items": items} | options)
-    second = distrec.train(new, tmp_path / "second", init=tmp_path / "first", split="random", split_seed=1, quiet=True)
+    second = distrec.train(
+        new, tmp_path / "second", init=tmp_path / "first", split="random", split_seed=1, quiet=True
+    )
     found = entries(tmp_path / "second/data")
     assert pairs_of(found) == pairs_of(ratings)
     assert pairs_of(old) <= pairs_of(found.query("split == 'train'"))

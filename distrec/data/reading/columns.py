@@ -121,7 +121,9 @@ def is_numeric(cells: Sequence[str]) -> bool:
 
 
 def _by_position(sample: Sequence[Sequence[str]], needed: Collection[str]) -> Roles:
-    roles = dict(zip(needed if len(sample) == 1 else ("user", "item"), range(len(sample)), strict=False))
+    roles = dict(
+        zip(needed if len(sample) == 1 else ("user", "item"), range(len(sample)), strict=False)
+    )
     if len(sample) > 2:
         roles["time" if mostly(_TIME, sample[2]) else "rating"] = 2
     if len(sample) > 3 and "time" in roles:

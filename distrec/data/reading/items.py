@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from distrec.data.reading import values
 from distrec.data.reading.columns import is_numeric, named, plain
-from distrec.data.reading.formats import Source
+from distrec.data.reading.finding import describe, open_sources
 from distrec.data.reading.ratings import BadRows
-from distrec.data.reading.sources import describe, open_sources
+from distrec.data.reading.source import Source
 from distrec.errors import DistrecError
 from distrec.settings.data import Reading
 
@@ -61,7 +61,9 @@ def _read_source(source: Source, bad_rows: BadRows) -> list[pa.Table]:
         for at in pc.indices_nonzero(nameless).to_pylist():
             bad_rows.add(source, int(rows[at]), "the item id is missing")
         title = pa.repeat("", len(ids)) if title_at is None else texts[title_at]
-        parts.append(pa.table({"id": ids, "title": title, "text": text}).filter(pc.field("id") != ""))
+        parts.append(
+            pa.table({"id": ids, "title": title, "text": text}).filter(pc.field("id") != "")
+        )
     return parts
 
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from distrec.data.reading import values
 from distrec.data.reading.columns import Roles, find_roles, unexplained_numbers
-from distrec.data.reading.formats import Source
-from distrec.data.reading.sources import describe, open_sources
+from distrec.data.reading.finding import describe, open_sources
+from distrec.data.reading.source import Source
 from distrec.errors import DistrecError
 from distrec.settings.data import Reading
 
@@ -67,7 +67,9 @@ class RatingsReader:
         found: list[tuple[int, str]] = []
         for columns, rows in source.batches(list(roles.values()), lambda *bad: found.append(bad)):
             raw = dict(zip(roles, map(values.decoded, columns), strict=True))
-            parsed = {role: self._parse(source, role, roles[role], raw[role], clock) for role in raw}
+            parsed = {
+                role: self._parse(source, role, roles[role], raw[role], clock) for role in raw
+            }
             bad = np.any([wrong for _, wrong in parsed.values()], axis=0)
             for at in np.flatnonzero(bad).tolist():
                 cells = {role: _shown(column[at]) for role, column in raw.items()}

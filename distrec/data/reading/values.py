@@ -87,7 +87,9 @@ class Clock:
             known = head[np.isfinite(head)]
             if len(known) and ((known > 19000100) & (known < 21001232)).all():
                 self.format = "%Y%m%d"
-            elif 2 * len(known) >= pc.sum(pc.not_equal(text(column[:1000]), ""), min_count=0).as_py():
+            elif (
+                2 * len(known) >= pc.sum(pc.not_equal(text(column[:1000]), ""), min_count=0).as_py()
+            ):
                 return _from_epoch(numbers(column))
         distinct = text(column).dictionary_encode()
         self.format = self.format or self._choose_format(distinct.dictionary)
@@ -100,7 +102,9 @@ class Clock:
         if any(re.match(r"\d{4}[-/.]\d", date) for date in examples):
             return "ISO8601"
         with warnings.catch_warnings(action="ignore"):
-            guesses = {guess_datetime_format(d, dayfirst=f) for d in examples for f in (False, True)}
+            guesses = {
+                guess_datetime_format(d, dayfirst=f) for d in examples for f in (False, True)
+            }
         read = {guess: _from_dates(dates, guess) for guess in sorted(filter(None, guesses))}
         counts = {guess: int((times != NO_TIME).sum()) for guess, times in read.items()}
         best = [guess for guess in counts if counts[guess] == max(counts.values())]

@@ -8,6 +8,7 @@ f_e is the text's code, and g_e the code of a user's feedback. Each is 0 without
 
 from collections.abc import Iterator
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -119,12 +120,12 @@ class CIDL(Model):
         if not self.drawn:
             return self.now.scorer()
         # End to end, the draws' vectors give the sum of their predictions.
-        draws = [draw.scorer() for draw in list(self.draws)[: int(self.drawn)]]
+        draws = [cast(Factors, draw).scorer() for draw in list(self.draws)[: int(self.drawn)]]
         return Scorer(
             torch.cat([draw.items for draw in draws], 1),
-            torch.cat([draw.users for draw in draws], 1),
+            torch.cat([draw.users for draw in draws if draw.users is not None], 1),
             Stack([draw.from_history for draw in draws]),
-            Stack([draw.from_text for draw in draws]) if self.now.text else None,
+            Stack([draw.from_text for draw in draws if draw.from_text]) if self.now.text else None,
             spread=1 / len(draws),
         )
 
@@ -149,7 +150,10 @@ class CIDL(Model):
     def _solve(
         self, side: Side, solver: InteractionSolver, priors: Tensor | None, batch: Batch
     ) -> list[Loss]:
-        vectors, prior = self.now.vectors(side).weight, None if priors is None else priors[batch.ids]
+        vectors, prior = (
+            self.now.vectors(side).weight,
+            None if priors is None else priors[batch.ids],
+        )
         solved = solver.solve(
             batch.pattern,
             batch.vals,

@@ -59,12 +59,14 @@ class Network(nn.Module):
         half = torch.rand_like(vals) < 0.5
         sums = [self.first.embed(pattern, vals * part) for part in (half, ~half)]
         left, right = (self._run(x, self._layers()) for x in sums)
-        logits = ((left / self.settings.temperature).to(self.precision) @ right.T.to(self.precision)).float()
+        logits = (
+            (left / self.settings.temperature).to(self.precision) @ right.T.to(self.precision)
+        ).float()
         losses = (logits.logsumexp(0) + logits.logsumexp(1)) / 2 - logits.diagonal()
         return self._run(sums[0] + sums[1], self._layers()), losses[pattern.indptr.diff() > 1].sum()
 
     def _layers(self) -> list[Layer]:
-        activations = [self.settings.activation] * len(self.down)
+        activations: list[str] = [self.settings.activation] * len(self.down)
         activations.append("unit" if self.contrastive else self.settings.activation)
         parts = zip([None, *self.down], self.down_biases or [None], activations, strict=True)
         return [Layer(*part) for part in parts]

@@ -1,8 +1,44 @@
-"""CIDL's settings, as a function of the data's shape."""
+"""CIDL's settings, as a function of the data's shape.
 
-from distrec.models.base import Shape
+The end points were searched on validation data with 1, 6, 80 and 140 interactions a user.
+"""
+
+import math
+
+import numpy as np
+
+from distrec.models.base import Shape, rounded
 from distrec.settings.job import Request
 
 
 def cidl_recipe(shape: Shape, asked: Request) -> Request:
-    return {"model": {"factors": 512}, "train": {"epochs": 20, "lr": 0.01, "batch_size": 1024, "validate_every": 2}}
+    model = asked["model"]
+    worded = shape.words > 0 and model.get("text", True)
+    per_user, per_item = shape.ratings / shape.users, shape.ratings / shape.items
+    # Without text only the product of λu and λv matters. With it, the less that is known of a
+    # user, the harder their vector is shrunk, and the freer items are to leave their text.
+    product = max(5.0, math.sqrt(per_user * per_item))
+    lambda_u = math.sqrt(product)
+    if worded:
+        lambda_u *= np.interp(math.log(per_user), [0, math.log(6)], [13, 1.7])
+    factors = 512 if worded else 128
+    while factors > 32 and 24 * factors * (shape.users + shape.items) > shape.memory:
+        factors //= 2
+    chosen = {
+        "factors": factors,
+        "lambda_u": rounded(lambda_u),
+        "lambda_v": rounded(product / lambda_u),
+        "background": rounded(np.clip(math.sqrt(per_user / shape.items) - 0.008, 0.01, 0.25)),
+    }
+    epochs = 18 if worded else 10
+    train = {"lr": 0.012, "weight_decay": 0.3, "batch_size": 1024, "put_back": 0.12}
+    if model.get("text_loss") == "reconstruction":
+        # A sigmoid code is about √K / 2 long, where a contrastive one has length 1.
+        chosen |= {"factors": min(factors, 128), "lambda_n": 10.0}
+        train |= {"lr": 0.003, "batch_size": 256}
+    if model.get("solver") == "sgd":
+        epochs *= 3
+    if model.get("solver") == "bayes":
+        chosen["factors"] = min(factors, 128)
+    epochs = asked["train"].get("epochs", epochs)
+    return {"model": chosen, "train": train | {"epochs": epochs, "validate_every": -(-epochs // 6)}}

@@ -8,7 +8,9 @@ import pyarrow as pa
 from upath import UPath
 
 from distrec import storage
-from distrec.data.reading.formats import Frame, Source, open_file
+from distrec.data.reading.columnar import Frame, Parquet
+from distrec.data.reading.lines import open_text
+from distrec.data.reading.source import Source, explained
 from distrec.errors import DistrecError
 from distrec.settings.data import Reading
 
@@ -21,7 +23,7 @@ def open_sources(given: Any, reading: Reading) -> Iterator[Source]:
         if isinstance(each, storage.LOCATION_TYPES):
             for path in files_of(each):
                 name = str(each) if path == storage.locate(each) else str(path)
-                if source := open_file(path, name, reading.encoding, reading.columns):
+                if source := _open(path, name, reading):
                     yield source
         elif isinstance(each, pa.Table) or hasattr(each, "iloc"):
             yield Frame(each)
@@ -45,10 +47,19 @@ def files_of(location: storage.Location) -> list[UPath]:
         matches = [path]
     else:
         found = sorted(path.fs.glob(path.path))
-        matches = [path.with_segments(match) for match in found if not _is_marker(match.split("/")[-1])]
+        matches = [
+            path.with_segments(match) for match in found if not _is_marker(match.split("/")[-1])
+        ]
     if not matches:
         raise DistrecError(f"{location} does not exist. Check the path.")
     return [file for match in matches for file in (_inside(match) if match.is_dir() else [match])]
+
+
+def _open(path: UPath, name: str, reading: Reading) -> Source | None:
+    with explained(name), path.open("rb") as file:
+        if file.read(4) == b"PAR1":
+            return Parquet(path, name)
+    return open_text(path, name, reading.encoding, reading.columns)
 
 
 def _inside(folder: UPath) -> list[UPath]:

@@ -1,104 +1,36 @@
-"""Each kind of source, as batches of unparsed columns that know their line numbers."""
+"""Sources that are lines of text: delimited, JSON Lines, and the Netflix Prize's layout."""
 
 import csv
 import io
 import json
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import IO, Any
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from upath import UPath
 
 from distrec.data.reading.layout import WHITESPACE, Layout, choose_layout
+from distrec.data.reading.source import (
+    BATCH_ROWS,
+    LONGEST_LINE,
+    SAMPLE_LINES,
+    Batch,
+    Reject,
+    Source,
+    explained,
+    too_long,
+)
 from distrec.data.reading.values import text_of
-from distrec.errors import DistrecError
 
-LONGEST_LINE = 1 << 22  # bytes; also the size of the blocks that Arrow parses
-BATCH_ROWS = 1 << 18
-SAMPLE_LINES = 200
 _NETFLIX_FILM = r"^\s*(\d+):\s*$"
 _NETFLIX_COLUMNS = {1: ["user"], 2: ["user", "date"], 3: ["user", "rating", "date"]}
-
-Batch = tuple[list[pa.Array], NDArray[np.int64]]
-"""The chosen columns, and the number of each row."""
-Reject = Callable[[int, str], None]
-"""Is told the number of a row that cannot be read, and why."""
-
-
-class Source(ABC):
-    """One file or table."""
-
-    name: str
-    header: list[str] | None
-    sample: list[list[str]]  # the first values of each column, as text
-    decimal_comma = False  # whether "1,234" is surely a fraction
-
-    @abstractmethod
-    def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]: ...
-
-    def place(self, row: int) -> str:
-        return f"{self.name} row {row}"
-
-
-class Frame(Source):
-    """A pandas DataFrame or an Arrow table."""
-
-    def __init__(self, frame: Any) -> None:
-        self.name, self.frame = "the table", frame
-        names = frame.column_names if isinstance(frame, pa.Table) else list(frame.columns)
-        self.header = None if names == list(range(len(names))) else [str(name) for name in names]
-        self.sample = [_as_text(self._column(at, 0, SAMPLE_LINES)) for at in range(len(names))]
-
-    def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]:
-        for start in range(0, len(self.frame), BATCH_ROWS):
-            columns = [self._column(at, start, BATCH_ROWS) for at in chosen]
-            yield columns, start + 1 + np.arange(len(columns[0]))
-
-    def _column(self, at: int, start: int, rows: int) -> pa.Array:
-        if isinstance(self.frame, pa.Table):
-            return self.frame.column(at).slice(start, rows).combine_chunks()
-        series = self.frame.iloc[start : start + rows, at]
-        if series.dtype == object:  # may mix types, or hold integers that Arrow cannot
-            series = series.map(text_of, na_action="ignore").astype("string")
-        return pa.table({"column": series})["column"].combine_chunks()
-
-
-class Parquet(Source):
-    """A Parquet file. Folders named `key=value` above it are columns too."""
-
-    def __init__(self, path: UPath, name: str) -> None:
-        self.path, self.name = path, name
-        with _explained(name), path.open("rb") as file:
-            parquet = pq.ParquetFile(file)
-            self.stored = parquet.schema_arrow.names
-            first = next(parquet.iter_batches(SAMPLE_LINES), None)
-        pairs = (part.split("=", 1) for part in path.parent.parts if "=" in part)
-        self.keys = {key: unquote(value) for key, value in pairs if key not in self.stored}
-        self.header = [*self.stored, *self.keys]
-        self.sample = [_as_text(first[column]) if first else [] for column in self.stored]
-        self.sample += [[value] for value in self.keys.values()]
-
-    def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]:
-        names, row = [[*self.stored, *self.keys][at] for at in chosen], 1
-        with _explained(self.name), self.path.open("rb") as file:
-            stored = [name for name in names if name in self.stored]
-            for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(BATCH_ROWS, columns=stored):
-                columns = [
-                    pa.repeat(self.keys[name], len(batch)) if name in self.keys else batch[name]
-                    for name in names
-                ]
-                yield columns, row + np.arange(len(batch))
-                row += len(batch)
 
 
 class Text(Source):
@@ -249,16 +181,13 @@ class Netflix(Delimited):
             yield [columns[at] for at in chosen], kept
 
 
-def open_file(path: UPath, name: str, encoding: str, columns: str | None) -> Source | None:
+def open_text(path: UPath, name: str, encoding: str, columns: str | None) -> Source | None:
     """The reader for a file's content, or None if it has no rows."""
-    with _explained(name), path.open("rb") as file:
-        if file.read(4) == b"PAR1":
-            return Parquet(path, name)
     with _opened(path, name, encoding) as file:
         text = _decoded(file, encoding)
         lines = list(islice(iter(lambda: text.readline(LONGEST_LINE), ""), SAMPLE_LINES))
     if any(len(line) == LONGEST_LINE for line in lines):
-        raise _too_long(name)
+        raise too_long(name)
     first = next((line for line in lines if line.strip()), None)
     if first is None:
         return None
@@ -273,34 +202,12 @@ def open_file(path: UPath, name: str, encoding: str, columns: str | None) -> Sou
 
 @contextmanager
 def _opened(path: UPath, name: str, encoding: str) -> Iterator[IO[bytes]]:
-    with _explained(name, encoding), path.fs.open(path.path, "rb", compression="infer") as file:
+    with explained(name, encoding), path.fs.open(path.path, "rb", compression="infer") as file:
         yield file
 
 
 def _decoded(file: IO[bytes], encoding: str) -> IO[str]:
     return io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
-
-
-@contextmanager
-def _explained(name: str, encoding: str = "utf-8") -> Iterator[None]:
-    try:
-        yield
-    except (DistrecError, MemoryError):
-        raise
-    except Exception as error:  # each codec and parser has exceptions of its own
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise DistrecError(
-                f"{name} is not {encoding} text. Name its encoding, as in --encoding latin-1."
-            ) from error
-        if "straddl" in str(error):
-            raise _too_long(name) from error
-        raise DistrecError(f"{name} cannot be read: {error}") from error
-
-
-def _too_long(name: str) -> DistrecError:
-    return DistrecError(
-        f"{name} has a line of over {LONGEST_LINE >> 20} MB, or a quote that is never closed."
-    )
 
 
 def _json_object(line: str) -> dict[str, Any] | None:
@@ -310,7 +217,3 @@ def _json_object(line: str) -> dict[str, Any] | None:
     except ValueError:
         return None
     return record if isinstance(record, dict) else None
-
-
-def _as_text(column: pa.Array) -> list[str]:
-    return [text_of(cell) for cell in column.to_pylist() if cell is not None]
