@@ -40,7 +40,7 @@ def connected() -> Iterator[None]:
         yield
         return
     address = os.environ.get("RAY_ADDRESS") or _started_here()
-    with nullcontext() if address else _private_environment():
+    with nullcontext() if address else private_environment():
         try:
             if address:
                 ray.init(address, **_QUIET)
@@ -163,7 +163,7 @@ def _started_here() -> str | None:
 
 
 @contextmanager
-def _private_environment() -> Iterator[None]:
+def private_environment() -> Iterator[None]:
     """Keep a cluster of our own on loopback, and silent.
 
     Even with usage statistics off, Ray asks cloud metadata addresses where it is, unless the home

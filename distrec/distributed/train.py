@@ -1,6 +1,7 @@
 """A plan on Ray Train workers, started again from its checkpoint when one of them is lost."""
 
 import logging
+import socket
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -8,8 +9,10 @@ from typing import Any
 
 import ray
 import torch
+import torch.distributed as dist
 from ray.train import RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.torch import TorchTrainer, get_device
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from distrec.data.dataset import MANIFEST
 from distrec.data.feed import Feed
@@ -42,6 +45,14 @@ class Mailbox:
     def collect(self, stop: bool) -> list[Status | str | Exception]:
         events, self.events, self.stopping = self.events, [], stop
         return events
+
+
+class _MeetLater(TorchConfig):
+    """Ray's own meeting point for the workers listens on every interface. See `_meet`."""
+
+    @property
+    def backend_cls(self) -> type:
+        return type("Backend", (super().backend_cls,), {"on_start": lambda *_: None})
 
 
 def train_on_ray(plan: Plan, compute: Compute, controls: Controls) -> None:
@@ -93,6 +104,7 @@ def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
         trainer = TorchTrainer(
             _work,
             train_loop_config={"plan": plan, "mailbox": mailbox, "cpus": placement.cpus},
+            torch_config=_MeetLater(),
             scaling_config=scaling,
             run_config=RunConfig(storage_path=scratch),
         )
@@ -112,9 +124,23 @@ def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
     fitting.result()
 
 
+def _meet(device: torch.device) -> None:
+    """Start torch's process group, listening only on the address that Ray uses for the node."""
+    context, host = ray.train.get_context(), ray.util.get_node_ip_address()
+    rank, size, port, listening = context.get_world_rank(), context.get_world_size(), 0, None
+    if rank == 0:
+        server = socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0])
+        port, listening = server.getsockname()[1], server.detach()
+    host, port = broadcast_from_rank_zero((host, port))
+    store = dist.TCPStore(host, port, size, rank == 0, master_listen_fd=listening)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
+
+
 def _work(config: dict[str, Any]) -> None:
     plan, mailbox, device = config["plan"], config["mailbox"], get_device()
     torch.set_num_threads(config["cpus"])
+    _meet(device)
     group, controls = TorchGroup(device), Controls()
 
     def observe(event: Status | str) -> None:

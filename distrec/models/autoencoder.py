@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from distrec.data.dataset import Side, TableName
+from distrec.data.dataset import Manifest, Side
 from distrec.kernels.pattern import Full, Pattern
 from distrec.kernels.table import Table
-from distrec.models.base import Context, Loss, Model, Phase, Treatment, xavier
+from distrec.models.base import Context, Loss, Model, Needs, Phase, Treatment, xavier
 from distrec.models.batch import Batch
 from distrec.models.encoder import ACTIVATIONS, Encoder, Inputs, Layer, RatingInputs
 from distrec.models.scorer import Scorer
@@ -69,20 +69,12 @@ class Autoencoder(Model):
     def ranks(asked: Request) -> bool | None:
         return asked["loss"] == "multinomial" if "loss" in asked else None
 
-    def working_values(self) -> int:
-        rows = getattr(self.context.dataset.manifest, self.shared.rows)
-        vectors = rows * self.last.weight.shape[1] * (self.shared.rows == "items")
-        return vectors + 16 * self.context.train.batch_size * self.last.weight.shape[1]
-
     def treatment(self, name: str) -> Treatment | None:
         if name == "last.weight":
             return Treatment(self.shared.output_lr, self.shared.output_decay)
         if name == "marks.weight":
             return Treatment(decay=self.shared.marker_decay)
         return super().treatment(name)
-
-    def tables(self) -> set[TableName]:
-        return {self.shared.rows}
 
     def phases(self) -> Iterator[Phase]:
         yield Phase(self.shared.rows, self.context.train.batch_size, self.step)
@@ -178,3 +170,12 @@ class Autoencoder(Model):
         weights = wanted * batch.vals * pattern.spread(pattern.indptr.diff().clamp(min=1).rsqrt())
         likelihoods = F.log_softmax(logits, 1).flatten().index_select(0, flat)
         return -(weights * likelihoods).sum(), weights.sum()
+
+
+def autoencoder_needs(
+    settings: AutoencoderSettings, data: Manifest, wide: int, middle: int, dense: int, names: str
+) -> Needs:
+    """`wide` is the summed width of the wide layers, and `dense` the full rows of a step."""
+    rows, columns = (data.users, data.items)[:: 1 if settings.rows == "users" else -1]
+    vectors = rows * wide // 2 if settings.rows == "items" else 0
+    return Needs({settings.rows}, columns * wide + middle, 0, vectors + columns * dense, names)

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from distrec.data.dataset import Dataset, TableName
+from distrec.data.dataset import Dataset, Manifest, TableName
 from distrec.data.feed import Feed
 from distrec.data.rows import Split
 from distrec.kernels.table import Table
@@ -54,6 +54,16 @@ class Phase(NamedTuple):
     batch_size: int
     step: Callable[[Batch], Iterable[Loss]]
     resumable: bool = True  # whether the state dict holds all that the steps so far have done
+
+
+class Needs(NamedTuple):
+    """The tables that a model reads, and about how many numbers it holds."""
+
+    tables: set[TableName]
+    stepped: int  # weights that the optimiser steps
+    other: int  # the rest of the state
+    working: int  # what a step or a scorer holds besides
+    settings: str  # those that decide these numbers
 
 
 class Treatment(NamedTuple):
@@ -103,8 +113,6 @@ class Context:
 class Model(nn.Module, ABC):
     """Everything that a model learns is in its state dict, and is the same on every worker."""
 
-    size_settings: ClassVar[str]  # those that decide its memory
-
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__()
         self.context = context
@@ -119,9 +127,10 @@ class Model(nn.Module, ABC):
         """Whether these model settings rank, or predict ratings. None if the data decides."""
         return True
 
+    @staticmethod
     @abstractmethod
-    def tables(self) -> set[TableName]:
-        """The tables that the phases read."""
+    def needs(settings: Any, data: Manifest, batch_size: int) -> Needs:
+        """What training would take, known before anything is built."""
 
     @abstractmethod
     def phases(self) -> Iterator[Phase]:
@@ -134,10 +143,6 @@ class Model(nn.Module, ABC):
     def treatment(self, name: str) -> Treatment | None:
         """None for a parameter that the optimiser leaves alone."""
         return Treatment(decay=0.0 if "bias" in name else 1.0)
-
-    def working_values(self) -> int:
-        """About how many numbers a step holds, beyond the weights and the optimiser's state."""
-        return 0
 
     def wide_tables(self) -> dict[str, Table]:
         """The tables, by the name of their weights."""

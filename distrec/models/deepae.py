@@ -7,9 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from distrec.data.dataset import Manifest
 from distrec.kernels.pattern import Full
-from distrec.models.autoencoder import Autoencoder
-from distrec.models.base import Context, Loss, Shape, xavier
+from distrec.models.autoencoder import Autoencoder, autoencoder_needs
+from distrec.models.base import Context, Loss, Needs, Shape, xavier
 from distrec.models.batch import Batch
 from distrec.models.encoder import Layer
 from distrec.models.recipe import autoencoder_recipe
@@ -20,8 +21,6 @@ from distrec.settings.models import DeepAESettings
 
 class DeepAE(Autoencoder):
     """f(x) = decode(dropout(encode(x))), with dense re-feeding."""
-
-    size_settings = "model.layers or train.batch_size"
 
     def __init__(self, settings: DeepAESettings, context: Context) -> None:
         widths = settings.layers
@@ -40,11 +39,13 @@ class DeepAE(Autoencoder):
         own = {"activation": "swish", "tied": True} if shape.implicit else {}
         return merge(shared, {"model": {"layers": [width], **own}})
 
-    def working_values(self) -> int:
-        dense = 2 * self.last.weight.numel() + 12 * self.context.train.batch_size * len(
-            self.last.weight
-        )
-        return super().working_values() + dense * bool(self.settings.refeed)
+    @staticmethod
+    def needs(settings: DeepAESettings, data: Manifest, batch_size: int) -> Needs:
+        first, copies = settings.layers[0], 1 if settings.tied else 2
+        middle = copies * sum(a * b for a, b in pairwise(settings.layers))
+        dense = 3 * first + 12 * batch_size if settings.refeed else 0
+        wide, names = first * (copies + settings.marker), "model.layers or train.batch_size"
+        return autoencoder_needs(settings, data, wide, middle, dense, names)
 
     def layers(self) -> list[Layer]:
         up = [weight.T for weight in reversed(self.down)] if self.settings.tied else self.up

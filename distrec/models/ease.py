@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import torch
 
-from distrec.data.dataset import TableName
+from distrec.data.dataset import Manifest
 from distrec.kernels.pattern import summed
-from distrec.models.base import Context, Loss, Model, Phase, Shape
+from distrec.models.base import Context, Loss, Model, Needs, Phase, Shape
 from distrec.models.batch import Batch
 from distrec.models.encoder import Encoder, Presence
 from distrec.models.scorer import Scorer
@@ -23,7 +23,6 @@ _EXACT_ITEMS = 5000
 class EASE(Model):
     """Each epoch is a step of subspace iteration: multiply by XᵀX, then orthonormalise."""
 
-    size_settings = "model.rank"
     basis: torch.Tensor
     values: torch.Tensor
 
@@ -54,11 +53,10 @@ class EASE(Model):
         }
         return {"model": model, "train": train}
 
-    def working_values(self) -> int:
-        return 4 * self.basis.numel()
-
-    def tables(self) -> set[TableName]:
-        return {"users"}
+    @staticmethod
+    def needs(settings: EASESettings, data: Manifest, batch_size: int) -> Needs:
+        basis = data.items * min(settings.rank, data.items)
+        return Needs({"users"}, 0, basis, 4 * basis, "model.rank")
 
     def phases(self) -> Iterator[Phase]:
         product = torch.zeros_like(self.basis)

@@ -1,6 +1,6 @@
 """The autoencoders' settings, as a function of the data's shape.
 
-The end points were searched on validation data of about 10^5 and 10^6 ratings.
+The values were searched on validation data. Between two sizes they are interpolated.
 """
 
 import math
@@ -9,22 +9,30 @@ import numpy as np
 
 from distrec.data.dataset import Side
 from distrec.models.base import Shape, rounded
-from distrec.settings.job import Request
+from distrec.settings.job import Request, Train
 
-_WIDTHS = (512, 256, 128, 64)
+# Item rows at 10^5 ratings and at 10^6, then user rows at the same two sizes.
+_FOR_RATINGS = {
+    "hide": (0.35, 0.47, 0.23, 0.47),
+    "visible_weight": (0.27, 0.7, 0.4, 0.7),
+    "dropout": (0.27, 0.07, 0.4, 0.07),
+    "row_scale": (5.5, 3.5, 3.1, 3.5),
+    "output_lr": (2.5, 0.9, 2.5, 0.9),
+    "output_decay": (3.0, 2.2, 1.1, 1.7),
+    "marker_decay": (0.08, 0.6, 0.45, 0.6),
+    "lr": (0.0022, 0.0025, 0.0014, 0.003),
+    "weight_decay": (0.7, 2.0, 2.0, 1.35),
+}
+_WIDTHS = (384, 256, 128, 64)
 _COPIES = 5  # of a weight: itself, two moments, the best so far and the scorer's
 _TUNED_TOUCHES = 50  # the updates that a wide row had in an epoch, at most, where decay was tuned
 
 
 def autoencoder_recipe(shape: Shape, asked: Request) -> tuple[int, Request]:
     """The width of the hidden layer, and the settings that DeepAE and REVAE share."""
-
-    def by_size(at_100k: float, at_1m: float) -> float:
-        return rounded(np.interp(math.log10(shape.ratings), [5, 6], [at_100k, at_1m]))
-
     side = asked["model"].get("rows") or _orientation(shape, asked)
     rows, columns = (shape.users, shape.items)[:: 1 if side == "users" else -1]
-    widest = 256 if shape.implicit or shape.ratings < 300_000 else 512
+    widest = 256 if shape.implicit or shape.ratings < 300_000 else 384
     width = next((w for w in _WIDTHS if w <= widest and _fits(shape, columns, w)), _WIDTHS[-1])
     batch = asked["train"].get("batch_size") or _batch_size(rows)
     epochs = asked["train"].get("epochs") or round(
@@ -42,16 +50,12 @@ def autoencoder_recipe(shape: Shape, asked: Request) -> tuple[int, Request]:
         model |= {"dropout": 0.2, "output_decay": 0.45}
         train |= {"lr": 0.012, "weight_decay": rounded(decay), "validate_every": -(-epochs // 10)}
     else:
-        model = {
-            "hide": by_size(0.35, 0.47),
-            "visible_weight": by_size(0.27, 0.5),
-            "dropout": by_size(0.27, 0.07),
-            "row_scale": by_size(5.5, 3.5),
-            "output_lr": by_size(2.5, 0.9),
-            "output_decay": by_size(3.0, 1.8),
-            "marker_decay": by_size(0.08, 0.6),
-        }
-        train |= {"lr": by_size(0.0022, 0.004), "weight_decay": rounded(decay * by_size(0.7, 1.5))}
+        size, model = math.log10(shape.ratings), {}
+        for name, values in _FOR_RATINGS.items():
+            ends = values[:2] if side == "items" else values[2:]
+            group = train if name in Train.model_fields else model
+            group[name] = rounded(np.interp(size, [5, 6], ends))
+        train["weight_decay"] = rounded(decay * train["weight_decay"])
     return width, {"model": {"rows": side, **model}, "train": train}
 
 
@@ -60,9 +64,7 @@ def _orientation(shape: Shape, asked: Request) -> Side:
     many_users = shape.users > 5 * shape.items or shape.ratings < 10 * shape.users
     if shape.implicit or many_users or asked["model"].get("refeed"):
         return "users"
-    return (
-        "items" if shape.users < shape.items or _fits(shape, shape.users, _WIDTHS[1]) else "users"
-    )
+    return "items" if shape.users < shape.items or _fits(shape, shape.users, 128) else "users"
 
 
 def _fits(shape: Shape, columns: int, width: int) -> bool:

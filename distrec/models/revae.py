@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from distrec.models.autoencoder import Autoencoder
-from distrec.models.base import Context, Shape, Treatment, xavier
+from distrec.data.dataset import Manifest
+from distrec.models.autoencoder import Autoencoder, autoencoder_needs
+from distrec.models.base import Context, Needs, Shape, Treatment, xavier
 from distrec.models.encoder import Layer
 from distrec.models.recipe import autoencoder_recipe
 from distrec.settings.base import merge
@@ -17,8 +18,6 @@ _SMALL_LOG_VARIANCE = -6.0
 
 class REVAE(Autoencoder):
     """z_I = sigmoid(Wx + b), and z_S ~ N(μ(z_I), σ²(z_I)) rebuilds x. Predictions use μ."""
-
-    size_settings = "model.hidden and model.latent"
 
     def __init__(self, settings: REVAESettings, context: Context) -> None:
         super().__init__(settings, context, (settings.hidden, settings.latent), tied=False)
@@ -36,6 +35,12 @@ class REVAE(Autoencoder):
         # On validation, the less that the mean layer leaves the identity, the better.
         width, shared = autoencoder_recipe(shape, asked)
         return merge(shared, {"model": {"hidden": width, "latent": width, "latent_lr": 0.001}})
+
+    @staticmethod
+    def needs(settings: REVAESettings, data: Manifest, batch_size: int) -> Needs:
+        wide = settings.hidden * (1 + settings.marker) + settings.latent
+        middle = 2 * settings.hidden * settings.latent
+        return autoencoder_needs(settings, data, wide, middle, 0, "model.hidden and model.latent")
 
     def treatment(self, name: str) -> Treatment | None:
         if name.startswith(("mean", "variance")):

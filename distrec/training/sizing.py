@@ -1,4 +1,4 @@
-"""What a model will need, found by building it without memory."""
+"""Whether a model will fit in memory, known before it is built."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,13 +7,9 @@ import psutil
 import torch
 
 from distrec.data.dataset import Dataset
-from distrec.data.feed import Feed
-from distrec.data.rows import Split
 from distrec.errors import DistrecError
-from distrec.models.base import Context, Model
-from distrec.models.baseline import Baseline
+from distrec.models.base import Needs
 from distrec.models.catalogue import MODELS
-from distrec.models.group import Group
 from distrec.settings.job import Member
 
 _RUNTIME_BYTES = 0.8e9  # the libraries, and the rows in flight
@@ -29,27 +25,17 @@ def memory_of(device: torch.device) -> int:
     return int(limit)
 
 
-def outline(member: Member, dataset: Dataset) -> Model:
-    """The model with shapes but no values."""
-    counts = (dataset.counts(side, Split.TRAIN) for side in ("users", "items"))
-    meta = torch.device("meta")
-    context = Context(Feed(dataset), Group(), meta, Baseline.blank(*counts), member.train)
-    with meta:
-        return MODELS[member.model.name](member.model, context)
-
-
-def bytes_needed(member: Member, dataset: Dataset) -> float:
-    model, moments = outline(member, dataset), 1 if member.train.optimizer == "momentum" else 2
-    state = sum(tensor.numel() for tensor in model.state_dict().values())
-    stepped = sum(p.numel() for name, p in model.named_parameters() if model.treatment(name))
-    # The state is held three times: as it is, at its best, and as a scorer.
-    return _RUNTIME_BYTES + 4 * (3 * state + moments * stepped + model.working_values())
+def needs_of(member: Member, dataset: Dataset) -> Needs:
+    return MODELS[member.model.name].needs(member.model, dataset.manifest, member.train.batch_size)
 
 
 def check_fits(member: Member, dataset: Dataset, memory: float) -> None:
-    if (needed := bytes_needed(member, dataset)) > memory:
+    needs, moments = needs_of(member, dataset), 1 if member.train.optimizer == "momentum" else 2
+    # The state is held three times: as it is, at its best, and as a scorer.
+    numbers = 3 * (needs.stepped + needs.other) + moments * needs.stepped + needs.working
+    if (needed := _RUNTIME_BYTES + 4 * numbers) > memory:
         raise DistrecError(
             f"{member.model.name} would need about {needed / 1e9:,.1f} GB, and a worker has "
-            f"{memory / 1e9:,.1f} GB. Lower {MODELS[member.model.name].size_settings}, or "
+            f"{memory / 1e9:,.1f} GB. Lower {needs.settings}, or "
             "prepare fewer users and items with --min-user and --min-item."
         )

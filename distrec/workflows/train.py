@@ -28,7 +28,7 @@ from distrec.settings.job import Job, Request
 from distrec.training.logs import show
 from distrec.training.loop import Controls
 from distrec.training.plan import Plan
-from distrec.training.sizing import check_fits, memory_of, outline
+from distrec.training.sizing import check_fits, memory_of, needs_of
 from distrec.training.worker import local_device, work
 from distrec.workflows import defaults
 from distrec.workflows.prepare import dataset_from
@@ -90,7 +90,7 @@ def train(
 def execute(plan: Plan, compute: Compute, controls: Controls) -> None:
     """Train a plan's members, in this process or on the cluster that it is connected to."""
     for member in plan.members.values():
-        for table in outline(member, plan.dataset).tables():
+        for table in needs_of(member, plan.dataset).tables:
             plan.dataset.table(table)  # item rows are made on first need, once
     if compute.workers:
         from distrec.distributed.train import train_on_ray

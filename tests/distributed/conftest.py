@@ -65,10 +65,8 @@ def s3(environment):
 @pytest.fixture(scope="package")
 def cluster(environment):
     """A head with no CPUs and two worker nodes. Gives the address for `ray job submit`."""
-    ports = {"RAY_PORT": str(free_port()), "RAY_DASHBOARD_PORT": str(free_port())}
-    with subprocess.Popen(
-        [ROOT / "cluster/local.sh"], env=os.environ | ports, stdout=subprocess.PIPE, text=True
-    ) as script:
+    command = [sys.executable, ROOT / "cluster/local.py", "--port", str(free_port())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as script:
         try:
             line = script.stdout.readline()
             assert line.startswith("Ray is up")

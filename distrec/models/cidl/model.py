@@ -13,9 +13,9 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from distrec.data.dataset import Side, TableName
+from distrec.data.dataset import Manifest, Side, TableName
 from distrec.kernels.table import Table
-from distrec.models.base import Context, Loss, Model, Phase, Shape, Treatment
+from distrec.models.base import Context, Loss, Model, Needs, Phase, Shape, Treatment
 from distrec.models.batch import Batch
 from distrec.models.cidl.network import Network
 from distrec.models.cidl.recipe import cidl_recipe
@@ -64,7 +64,6 @@ class Factors(nn.Module):
 
 
 class CIDL(Model):
-    size_settings = "model.factors or model.draws"
     drawn: Tensor
 
     def __init__(self, settings: CIDLSettings, context: Context) -> None:
@@ -80,12 +79,20 @@ class CIDL(Model):
     def recipe(shape: Shape, asked: Request) -> Request:
         return cidl_recipe(shape, asked)
 
-    def working_values(self) -> int:
-        """The priors of one side, and the other side in the solver's basis."""
-        return self.now.users.weight.numel() + self.now.items.weight.numel()
-
-    def tables(self) -> set[TableName]:
-        return {"users", "items", "text"} if self.now.text else {"users", "items"}
+    @staticmethod
+    def needs(settings: CIDLSettings, data: Manifest, batch_size: int) -> Needs:
+        words = data.words if settings.text else 0
+        inputs = words + data.items * settings.user_autoencoder
+        decoders = settings.text_loss == "reconstruction"
+        networks = inputs * [*settings.layers, settings.factors][0] * (1 + decoders)
+        vectors = (data.users + data.items) * settings.factors
+        draws = (networks + vectors) * settings.draws * (settings.solver == "bayes")
+        stepped = networks + vectors * (settings.solver == "sgd")
+        tables: set[TableName] = {"users", "items", "text"} if words else {"users", "items"}
+        working = vectors + 6 * batch_size * inputs * decoders
+        return Needs(
+            tables, stepped, networks + vectors + draws - stepped, working, "model.factors"
+        )
 
     def treatment(self, name: str) -> Treatment | None:
         if name.startswith("draws"):

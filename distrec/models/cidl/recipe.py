@@ -24,11 +24,12 @@ def cidl_recipe(shape: Shape, asked: Request) -> Request:
     factors = 512 if worded else 128
     while factors > 32 and 24 * factors * (shape.users + shape.items) > shape.memory:
         factors //= 2
+    background = min(per_user / 400, 1.5 * math.sqrt(per_user / shape.items))
     chosen = {
         "factors": factors,
         "lambda_u": rounded(lambda_u),
         "lambda_v": rounded(product / lambda_u),
-        "background": rounded(np.clip(math.sqrt(per_user / shape.items) - 0.008, 0.01, 0.25)),
+        "background": rounded(np.clip(background, 0.01, 0.35)),
     }
     epochs = 18 if worded else 10
     train = {"lr": 0.012, "weight_decay": 0.3, "batch_size": 1024, "put_back": 0.12}
