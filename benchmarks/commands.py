@@ -42,3 +42,9 @@ def public_data():
     if "DISTREC_DATA" not in os.environ:
         sys.exit("Set DISTREC_DATA to the folder of public data sets. See docs/accuracy.md.")
     return Path(os.environ["DISTREC_DATA"])
+
+
+def row(*cells):
+    """A row of a Markdown table."""
+    shown = (f"{c:.{4 if c < 2 else 1}f}" if isinstance(c, float) else c for c in cells)
+    print("|", " | ".join(map(str, shown)), "|", flush=True)

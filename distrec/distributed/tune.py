@@ -37,7 +37,7 @@ def run_trials(
     each: Placement,
     concurrency: int,
 ) -> None:
-    """A trial with no CPUs of its own is the driver of a Ray Train job."""
+    """A trial with no CPUs drives a Ray Train job. Tune needs it to reserve something."""
 
     def trainable(config: dict[str, Any]) -> None:
         def report(done: float, loss: float) -> None:
@@ -56,7 +56,7 @@ def run_trials(
     searcher = _Proposals(proposer, concurrency)
     with tempfile.TemporaryDirectory(prefix="distrec-") as scratch, patch.dict(os.environ, _LEAN):
         tune.Tuner(
-            tune.with_resources(trainable, {"cpu": each.cpus or 0.001, "gpu": each.gpus}),
+            tune.with_resources(trainable, {"cpu": each.cpus, "gpu": each.gpus, "memory": 1}),
             tune_config=tune.TuneConfig(
                 metric="loss",
                 mode="min",

@@ -15,6 +15,7 @@ from torch import Tensor
 from distrec.data.reading.values import NO_TIME
 from distrec.data.rows import Rows, Split
 from distrec.inference.mood import moods
+from distrec.kernels.dense import linear
 from distrec.kernels.pattern import sampled_dots
 from distrec.models.baseline import Baseline
 from distrec.models.batch import Batch
@@ -147,10 +148,12 @@ class Ensemble:
 
     def scores_of(self, vectors: list[Tensor]) -> Tensor:
         items, prior = self.linear_items
-        scores = torch.addmm(prior, self.linear_part(vectors), items.T)
-        for at in self._parts(linear=False):
+        scores = linear(self.linear_part(vectors), items, prior)
+        for at in self._parts(plain=False):
             scorer = self.scorers[at]
-            scores = scores + self.weights.ranking[at] * scorer.output(vectors[at] @ scorer.items.T)
+            scores = scores + self.weights.ranking[at] * scorer.output(
+                linear(vectors[at], scorer.items)
+            )
         return scores
 
     def best(
@@ -184,18 +187,18 @@ class Ensemble:
         """The weighted user vectors of the scorers with no output activation, end to end."""
         parts = [
             self.weights.ranking[at] * self.scorers[at].spread * vectors[at]
-            for at in self._parts(linear=True)
+            for at in self._parts(plain=True)
         ]
         return torch.cat([vectors[0][:, :0], *parts], 1)
 
     @cached_property
     def linear_items(self) -> tuple[Tensor, Tensor]:
         """Those scorers' item vectors, and the part of the score that is the same for all users."""
-        linear, weights = list(self._parts(linear=True)), self.weights
-        parts = [self.scorers[at].items for at in linear] or [self.scorers[0].items[:, :0]]
+        plain, weights = list(self._parts(plain=True)), self.weights
+        parts = [self.scorers[at].items for at in plain] or [self.scorers[0].items[:, :0]]
         prior = weights.popularity * self.popularity
         prior += weights.item_bias * self.baseline.items.values.to(self.device)
-        prior += sum(weights.ranking[at] * self.scorers[at].mean for at in linear)
+        prior += sum(weights.ranking[at] * self.scorers[at].mean for at in plain)
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1), prior
 
     @cached_property
@@ -214,9 +217,9 @@ class Ensemble:
             for scorer, vectors in zip(self.scorers, users.vectors, strict=True)
         ]
 
-    def _parts(self, linear: bool) -> Iterator[int]:
+    def _parts(self, plain: bool) -> Iterator[int]:
         for at, scorer in enumerate(self.scorers):
-            if self.weights.ranking[at] and (scorer.activation == "linear") == linear:
+            if self.weights.ranking[at] and (scorer.activation == "linear") == plain:
                 yield at
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from distrec.kernels.backend import Gradient
+from distrec.kernels.dense import linear, matmul
 from distrec.kernels.pattern import Full, Pattern, row_by_row
 
 
@@ -99,11 +100,11 @@ class _Dense(torch.autograd.Function):
         x, weight = x.detach().to(table.precision), weight.detach().to(table.precision)
         matrix = weight.T if outward else weight
         ctx.held = table, x, matrix, outward
-        return (x @ matrix).float()
+        return matmul(x, matrix).float()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         table, x, matrix, outward = ctx.held
         grad = grad.to(table.precision)
         table.dense.append((grad, x) if outward else (x, grad))
-        return None, None, (grad @ matrix.T).float() if ctx.needs_input_grad[2] else None, None
+        return None, None, linear(grad, matrix).float() if ctx.needs_input_grad[2] else None, None

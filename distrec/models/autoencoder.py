@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from distrec.data.dataset import Manifest, Side
+from distrec.kernels.dense import linear
 from distrec.kernels.pattern import Full, Pattern
 from distrec.kernels.table import Table
 from distrec.models.base import Context, Loss, Model, Needs, Phase, Treatment, xavier
@@ -164,7 +165,7 @@ class Autoencoder(Model):
             stands_for = hidden.new_full((len(kept),), width / self.shared.samples)
             offset = stands_for.index_fill_(0, places, 1).log() + self.last_bias.take(kept)[:, 0]
             precision = self.last.precision
-            logits = (hidden.to(precision) @ self.last.take(kept).to(precision).T) + offset
+            logits = linear(hidden.to(precision), self.last.take(kept).to(precision)) + offset
         flat = pattern.rows.long() * logits.shape[1] + places
         logits = logits.flatten().index_add_(0, flat, (wanted - 1) * 1e4).view_as(logits)
         weights = wanted * batch.vals * pattern.spread(pattern.indptr.diff().clamp(min=1).rsqrt())

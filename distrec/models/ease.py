@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import torch
 
 from distrec.data.dataset import Manifest
+from distrec.kernels.dense import linear
 from distrec.kernels.pattern import summed
 from distrec.models.base import Context, Loss, Model, Needs, Phase, Shape
 from distrec.models.batch import Batch
@@ -70,7 +71,7 @@ class EASE(Model):
         yield Phase("users", self.context.train.batch_size, multiply, resumable=False)
         self.context.group.sum(product)
         if product.shape[0] == product.shape[1]:
-            self.values, self.basis = torch.linalg.eigh(product @ self.basis.T)
+            self.values, self.basis = torch.linalg.eigh(linear(product, self.basis))
         else:
             self.basis, self.values, _ = torch.linalg.svd(product, full_matrices=False)
         self.basis = self.basis.contiguous()

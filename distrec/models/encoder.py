@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from distrec.kernels.dense import linear
 from distrec.kernels.pattern import Full, Pattern
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -94,7 +95,7 @@ class Layer:
 
     def __call__(self, x: Tensor) -> Tensor:
         if self.weight is not None:
-            x = F.linear(x, self.weight, self.bias)
+            x = linear(x, self.weight, self.bias)
         elif self.bias is not None:
             x = x + self.bias
         return ACTIVATIONS[self.activation](x)

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from distrec.data.dataset import Manifest
+from distrec.kernels.dense import linear
 from distrec.models.autoencoder import Autoencoder, autoencoder_needs
 from distrec.models.base import Context, Needs, Shape, Treatment, xavier
 from distrec.models.encoder import Layer
@@ -60,7 +61,7 @@ class REVAE(Autoencoder):
         mean = to_mean(hidden)
         if not self.settings.variational:
             return F.dropout(mean, self.settings.dropout), 0.0
-        log_variance = F.linear(hidden, self.variance, self.variance_bias)
+        log_variance = linear(hidden, self.variance, self.variance_bias)
         sample = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
         return F.dropout(sample, self.settings.dropout), self.settings.kl_weight * divergence

@@ -10,6 +10,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from distrec.kernels.dense import linear, matmul
 from distrec.kernels.pattern import Pattern, sampled_dots
 from distrec.models.encoder import Encoder
 
@@ -82,17 +83,16 @@ class InteractionSolver:
         if temperature:
             target += temperature**0.5 * torch.randn_like(target)
         if prior is not None:
-            target.addmm_(prior, basis, alpha=self.precision)
-        return (
-            conjugate_gradients(pattern, weights, whitened, target, start @ root, steps) @ basis.T
-        )
+            target.add_(matmul(prior, basis), alpha=self.precision)
+        x = conjugate_gradients(pattern, weights, whitened, target, matmul(start, root), steps)
+        return linear(x, basis)
 
     def objective(
         self, pattern: Pattern, vals: Tensor, prior: Tensor | None, x: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The sum over rows that `solve` minimises, and its gradient."""
         confidence, scores = self.confidence * vals, pattern.sample(x, self.vectors)
-        everywhere = self.background * x @ self._gram
+        everywhere = self.background * matmul(x, self._gram)
         gap = x if prior is None else x - prior
         at_entries = confidence * (1 - scores) ** 2 - self.background * scores**2
         value = at_entries.sum() + (x * everywhere).sum() + self.precision * gap.square().sum()
@@ -101,7 +101,7 @@ class InteractionSolver:
 
     @cached_property
     def _gram(self) -> Tensor:
-        return self.vectors.T @ self.vectors
+        return matmul(self.vectors.T, self.vectors)
 
     @cached_property
     def _basis(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -110,7 +110,7 @@ class InteractionSolver:
         gram = self._gram.double()
         root, _ = torch.linalg.cholesky_ex(self.background * gram + self.precision * identity)
         basis = torch.linalg.solve_triangular(root, identity, upper=False).T.float()
-        return root.float(), basis, self.vectors @ basis
+        return root.float(), basis, matmul(self.vectors, basis)
 
 
 @dataclass(frozen=True, eq=False)

@@ -131,7 +131,7 @@ class CIDLSettings(Settings):
     """The most conjugate-gradient steps that a solve takes."""
     draws: PositiveInt = 8
     """How many of the latest samples the Bayesian solver averages."""
-    posterior_temperature: float = Field(0.003, gt=0)
+    posterior_temperature: float = Field(0.0005, gt=0)
     """The Bayesian solver samples from exp(-objective / this)."""
 
     @model_validator(mode="after")

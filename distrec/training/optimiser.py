@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from distrec.kernels import backend
 from distrec.kernels.backend import Gradient, Rule
+from distrec.kernels.dense import matmul
 from distrec.kernels.pattern import merged, row_by_row
 from distrec.kernels.table import Table
 from distrec.models.base import Loss, Model, Treatment
@@ -61,7 +62,7 @@ class Slot(nn.Module):
         if table is not None and table.dense:
             left, right = (torch.cat(factors) for factors in zip(*table.dense, strict=True))
             table.dense.clear()
-            product = self._product.copy_(left.T @ right)
+            product = self._product.copy_(matmul(left.T, right))
             gradient = product if gradient is None else product.add_(gradient)
         return None if gradient is None else gradient.contiguous().view_as(self.matrix)
 

@@ -12,6 +12,7 @@ import yaml
 from upath import UPath
 
 import distrec
+from examples.synthetic import catalogue
 from tests.support import DISTREC, ROOT, cli, records
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
@@ -55,19 +56,21 @@ def until(process, text):
 
 
 @pytest.fixture(scope="module")
-def data(s3, ratings, items):
+def data(s3):
+    ratings, items = catalogue(users=2000)
     distrec.prepare(ratings, url := s3(), split="random", items=items, quiet=True)
     return url
 
 
-def test_a_submitted_job_trains_on_two_nodes(cluster, s3, data, stars_model):
+def test_a_submitted_job_trains_on_two_nodes(cluster, s3, data, tmp_path):
     result = submit(cluster, "train", data, "--out", out := s3(), "--workers", 2, "--epochs", 30)
     assert result.returncode == 0, result.stdout
     assert "Starting 2 Ray worker(s)" in result.stdout
     assert "deepae epoch 30/30" in result.stdout
     assert len(records(out)) == 30
+    alone = distrec.train(data, tmp_path, epochs=30, quiet=True)
     assert distrec.load(out).evaluate()["rmse"] == pytest.approx(
-        stars_model.evaluate()["rmse"], abs=0.01
+        alone.evaluate()["rmse"], abs=0.005
     )
 
 

@@ -10,6 +10,7 @@ import torch
 from torch.testing import assert_close
 
 from distrec.kernels import backend
+from distrec.kernels.dense import linear
 from distrec.kernels.pattern import merged, summed
 from distrec.models.batch import Batch
 from tests.support import awkward_rows, rows_of
@@ -66,3 +67,16 @@ def test_loading_the_kernels_keeps_the_thread_count():
     program = "import torch, distrec.kernels.cpu; print(torch.get_num_threads())"
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     assert subprocess.check_output([sys.executable, "-c", program], env=environment).strip() == b"1"
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_large_dense_layer_matches_torchs(transposed):
+    x, bias = torch.randn(70, 130, requires_grad=True), torch.randn(300, requires_grad=True)
+    weight = (
+        torch.randn(130, 300).T if transposed else torch.randn(300, 260)[:, ::2]
+    ).requires_grad_()
+    results = []
+    for layer in (linear, torch.nn.functional.linear):
+        y = layer(x, weight, bias)
+        results.append([y, *torch.autograd.grad(y.sin().sum(), (x, weight, bias))])
+    assert_close(*results, atol=2e-3, rtol=1e-3)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from distrec.kernels.dense import linear
 from distrec.kernels.pattern import Full, Pattern
 from distrec.kernels.table import Table
 from distrec.models.base import xavier
@@ -59,9 +60,11 @@ class Network(nn.Module):
         half = torch.rand_like(vals) < 0.5
         sums = [self.first.embed(pattern, vals * part) for part in (half, ~half)]
         left, right = (self._run(x, self._layers()) for x in sums)
-        logits = (
-            (left / self.settings.temperature).to(self.precision) @ right.T.to(self.precision)
-        ).float()
+        left, right = (
+            (left / self.settings.temperature).to(self.precision),
+            right.to(self.precision),
+        )
+        logits = linear(left, right).float()
         losses = (logits.logsumexp(0) + logits.logsumexp(1)) / 2 - logits.diagonal()
         return self._run(sums[0] + sums[1], self._layers()), losses[pattern.indptr.diff() > 1].sum()
 

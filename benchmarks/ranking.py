@@ -1,0 +1,127 @@
+"""Ranking on citeulike-t and ML-1M through the command line, beside implicit's ALS and tf-idf.
+
+python -m benchmarks.ranking [PART...]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+import distrec
+from benchmarks import commands
+
+METRICS = "recall@50", "recall@300", "ndcg@10"
+
+
+def measure(label, *arguments):
+    with tempfile.TemporaryDirectory() as run:
+        took = commands.distrec("train", *arguments, "--out", run)
+        result = commands.evaluate(run)
+    commands.row(label, *(result[m] for m in METRICS), took.seconds)
+    return result
+
+
+def popularity(label, result):
+    commands.row(f"{label}, popularity", *(result[f"baseline_{m}"] for m in METRICS))
+
+
+def citeulike(p):
+    folder = commands.public_data() / "citeulike-t"
+    return [folder / f"{name}.csv.gz" for name in (f"train-p{p}", f"test-p{p}", "items")]
+
+
+def cidl_on(p):
+    train, test, items = citeulike(p)
+    return train, "--test", test, "--items", items, "--model", "cidl"
+
+
+def matrix(pairs, shape):
+    return sp.csr_matrix((np.ones(len(pairs), np.float32), (pairs["user"], pairs["item"])), shape)
+
+
+def recall(lists, test, m):
+    found = test.merge(lists[lists["rank"] <= m], "left", on=["user", "item"])["rank"].notna()
+    return found.groupby(test["user"].to_numpy()).mean().mean()
+
+
+def as_lists(users, items):
+    ranks = np.tile(np.arange(items.shape[1]) + 1, len(users))
+    return pd.DataFrame(
+        {"user": np.repeat(users, items.shape[1]), "item": items.ravel(), "rank": ranks}
+    )
+
+
+def defaults():
+    for p in (10, 1):
+        popularity(f"P = {p}", measure(f"P = {p}, cidl", *cidl_on(p)))
+
+
+def solvers():
+    from implicit.als import AlternatingLeastSquares
+
+    for solver in ("sgd", "bayes"):
+        measure(f"P = 10, cidl by {solver}", *cidl_on(10), "--set", f"model.solver={solver}")
+    train, test, items = map(pd.read_csv, citeulike(10))
+    rated = matrix(train, (train["user"].max() + 1, len(items)))
+    als = AlternatingLeastSquares(256, 300, 100, random_state=0)
+    als.fit(rated, show_progress=False)
+    users = test["user"].unique()
+    lists = as_lists(users, als.recommend(users, rated[users], 300)[0])
+    commands.row("P = 10, implicit's ALS", recall(lists, test, 50), recall(lists, test, 300))
+
+
+def published():
+    measure("P = 10, cidl-published", *cidl_on(10), "--job", "cidl-published")
+
+
+def workers():
+    measure("P = 10, cidl on two workers", *cidl_on(10), "--workers", 2)
+
+
+def new_items():
+    """A fifth of the items, with their text and all their feedback, are hidden from training."""
+    train, test, items = map(pd.read_csv, citeulike(10))
+    items = items.fillna("").sort_values("item")
+    hidden = items.sample(frac=0.2, random_state=0)
+    wanted = pd.concat([train, test]).merge(hidden[["item"]])
+    train = train[~train["item"].isin(hidden["item"])]
+    wanted = wanted[wanted["user"].isin(train["user"])]
+    users = wanted["user"].unique()
+    with tempfile.TemporaryDirectory() as run:
+        model = distrec.train(train, Path(run), items=items.drop(hidden.index), quiet=True)
+        ours = model.recommend(users, 300, items=hidden).astype({"user": int, "item": int})
+    words = TfidfVectorizer(sublinear_tf=True).fit_transform(items["text"])
+    profiles = matrix(train, (train["user"].max() + 1, len(items)))[users] @ words
+    cosines = (profiles @ words[hidden["item"]].T).toarray()
+    theirs = as_lists(users, hidden["item"].to_numpy()[np.argsort(-cosines)[:, :300]])
+    for name, lists in ("cidl", ours), ("tf-idf cosine", theirs):
+        commands.row(f"new items, {name}", recall(lists, wanted, 50), recall(lists, wanted, 300))
+
+
+def movielens():
+    folder = commands.public_data() / "ml-1m"
+    train, test = folder / "train.dat.gz", folder / "test.dat.gz"
+    popularity("ML-1M", measure("ML-1M, implicit", train, "--test", test, "--feedback", "implicit"))
+    protocol = (
+        "--threshold",
+        5,
+        "--min-user",
+        3,
+        "--per-user",
+        10,
+        "--items",
+        folder / "plots.csv.gz",
+    )
+    popularity("five stars", measure("five stars, P = 10, cidl", train, test, *protocol))
+
+
+if __name__ == "__main__":
+    parts = {f.__name__: f for f in (defaults, solvers, published, workers, new_items, movielens)}
+    print(f"| | {' | '.join(METRICS)} | seconds |")
+    for name in sys.argv[1:] or parts:
+        parts[name]()
