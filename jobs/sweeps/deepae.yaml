@@ -1,4 +1,4 @@
-# Dropout, depth, width and learning rate. `times` is relative to the value chosen for the data.
+# Dropout, depth, width and learning rate.
 model:
   name: deepae
 search:
@@ -8,4 +8,4 @@ search:
 space:
   model.dropout: {uniform: [0, 0.6]}
   model.layers: [[128], [256], [512], [256, 256], [512, 512], [256, 256, 512]]
-  train.lr: {times: [0.25, 4]}
+  train.lr: {log: [0.0005, 0.01]}
