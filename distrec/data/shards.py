@@ -54,6 +54,10 @@ class Shards:
     def read(self, shard: int) -> pa.Table:
         return read_parquet(_shard_path(self.folder, shard))
 
+    def read_untimed(self, shard: int) -> pa.Table:
+        """Times are half of a shard's bytes, and only moods need them."""
+        return read_parquet(_shard_path(self.folder, shard), ["row", "cols", "vals", "splits"])
+
     def take(self, ids: NDArray[np.integer]) -> Rows:
         """The rows with these ids, in this order, and an empty one for -1.
 
@@ -109,10 +113,12 @@ def cut(counts: NDArray[np.integer], pieces: int) -> list[int]:
     return sorted({0, *inner.tolist(), len(counts)})
 
 
-def read_parquet(path: UPath) -> pa.Table:
+def read_parquet(path: UPath, columns: list[str] | None = None) -> pa.Table:
     with storage.reading(path):
         content = pa.BufferReader(path.read_bytes())
-        return pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
+        return pq.ParquetFile(content, page_checksum_verification=True).read(
+            columns, use_threads=False
+        )
 
 
 def write_parquet(path: UPath, table: pa.Table) -> None:

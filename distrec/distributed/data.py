@@ -22,7 +22,7 @@ def stream_shards(shards: Shards, which: Sequence[int]) -> Iterator[pa.Table]:
     """Read shards in Ray tasks, a few ahead of the worker that trains on them."""
 
     def read(batch: dict[str, Any]) -> pa.Table:
-        return shards.read(int(batch["item"][0]))
+        return shards.read_untimed(int(batch["item"][0]))
 
     # The tasks reserve no CPU, since the workers that wait for them may hold every one.
     blocks = _in_order(which).map_batches(

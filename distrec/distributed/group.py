@@ -27,25 +27,23 @@ class TorchGroup(Group):
             tensor.copy_(part.view_as(tensor))
 
     def gather(self, tensors: Sequence[Tensor]) -> list[list[Tensor]]:
-        """The tensors have four-byte elements."""
         if not tensors or self.size == 1:
             return [list(tensors)] * self.size
-        # Layers share their index tensors, which then travel once.
-        distinct = list({id(tensor): tensor for tensor in tensors}.values())
+        # Layers share their index tensors, which then travel once. Wide elements go first, so
+        # that each tensor starts at a multiple of its own element's size.
+        distinct = sorted({id(t): t for t in tensors}.values(), key=lambda t: -t.itemsize)
         sizes = self._from_all(
-            torch.tensor([t.numel() for t in distinct], device=self.device)
+            torch.tensor([t.nbytes for t in distinct], device=self.device)
         ).tolist()
-        mine = torch.empty(max(map(sum, sizes)), dtype=torch.int32, device=self.device)
-        words = [tensor.flatten().view(torch.int32).to(self.device) for tensor in distinct]
-        torch.cat(words, out=mine[: sum(sizes[self.rank])])
+        longest = max(map(sum, sizes))
+        mine = torch.empty(longest + -longest % 8, dtype=torch.uint8, device=self.device)
+        raw = [t.flatten().view(torch.uint8).to(self.device) for t in distinct if t.numel()]
+        if raw:
+            torch.cat(raw, out=mine[: sum(sizes[self.rank])])
         gathered = []
         for message, lengths in zip(self._from_all(mine), sizes, strict=True):
-            parts = {
-                id(like): part.view(like.dtype)
-                .view(len(part) // like.shape[1:].numel(), *like.shape[1:])
-                .to(like.device)
-                for like, part in zip(distinct, message[: sum(lengths)].split(lengths), strict=True)
-            }
+            pairs = zip(distinct, message[: sum(lengths)].split(lengths), strict=True)
+            parts = {id(like): _shaped(part, like) for like, part in pairs}
             gathered.append([parts[id(tensor)] for tensor in tensors])
         return gathered
 
@@ -53,3 +51,9 @@ class TorchGroup(Group):
         everyone = mine.new_empty(self.size, len(mine))
         dist.all_gather(list(everyone), mine)
         return everyone
+
+
+def _shaped(raw: Tensor, like: Tensor) -> Tensor:
+    """Bytes as a tensor that differs from `like` only in its length."""
+    flat, rest = raw.view(like.dtype), like.shape[1:]
+    return flat.view(len(flat) // rest.numel(), *rest).to(like.device)

@@ -22,6 +22,11 @@ class Rule(NamedTuple):
     gain: float = 0.0
     epsilon: float = 0.0
 
+    @property
+    def idle(self) -> tuple[float, float, float, float]:
+        """The matrix by which a plain step multiplies the (w, m) of a row with no gradient."""
+        return 1 - self.rate * self.l2, -self.rate * self.momentum, self.l2, self.momentum
+
 
 class Gradient(NamedTuple):
     """A table's gradient as factors: entry e adds `vals[e] * factor[sources[e]]` to `rows[e]`.
@@ -33,6 +38,17 @@ class Gradient(NamedTuple):
     sources: Tensor
     vals: Tensor
     factor: Tensor
+
+
+class Debts(NamedTuple):
+    """A row's (weight, velocity) is still to be multiplied by `missed[stamps[row]]`.
+
+    stamps: int32 [n]. missed: [any, 2, 2]. now: int32 [1], the stamp whose matrix is the identity.
+    """
+
+    stamps: Tensor
+    missed: Tensor
+    now: Tensor
 
 
 class Backend(Protocol):
@@ -48,18 +64,15 @@ class Backend(Protocol):
         """The int64 permutation that sorts non-negative keys, stably."""
 
     def update(
-        self, weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Rule
+        self, weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Tensor
     ) -> None:
-        """Sum the gradient of each row that it names, and step that row and its two moments."""
+        """Sum the gradient of each row that it names, and step that row and its two moments.
 
-    def catch_up(
-        self, weight: Tensor, velocity: Tensor, rows: Tensor, stamps: Tensor, missed: Tensor
-    ) -> None:
-        """Give each of the sorted `rows` the steps that it has missed.
-
-        A row's (weight, velocity) is multiplied by `missed[stamps[row]]`. missed: [steps, 2, 2],
-        whose last matrix is the identity; that is the stamp that the row is left with.
+        `rule` starts with a `Rule`'s numbers. As a tensor, it can change under a CUDA graph.
         """
+
+    def catch_up(self, weight: Tensor, velocity: Tensor, rows: Tensor, debts: Debts) -> None:
+        """Give each of the sorted `rows` the steps that it has missed, and the stamp `now`."""
 
 
 def backend_for(tensor: Tensor) -> Backend:

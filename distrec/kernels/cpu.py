@@ -10,7 +10,7 @@ from numba import njit, prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from distrec.kernels.backend import Gradient, Rule
+from distrec.kernels.backend import Debts, Gradient
 
 # Reordering sums lets LLVM vectorise them. NaN and infinity must survive, to reveal divergence.
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
@@ -41,15 +41,12 @@ def sort_order(keys: Tensor) -> Tensor:
     return torch.from_numpy(_radix_order(keys.numpy()))
 
 
-def update(weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Rule) -> None:
-    arrays = _arrays(weight, first, second, *gradient)
-    _update(*arrays, np.array(rule, np.float32), _threads(gradient.rows, weight))
+def update(weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Tensor) -> None:
+    _update(*_arrays(weight, first, second, *gradient, rule), _threads(gradient.rows, weight))
 
 
-def catch_up(
-    weight: Tensor, velocity: Tensor, rows: Tensor, stamps: Tensor, missed: Tensor
-) -> None:
-    _catch_up(*_arrays(weight, velocity, rows, stamps, missed), _threads(rows, weight))
+def catch_up(weight: Tensor, velocity: Tensor, rows: Tensor, debts: Debts) -> None:
+    _catch_up(*_arrays(weight, velocity, rows, *debts), _threads(rows, weight))
 
 
 def _arrays(*tensors: Tensor) -> list[NDArray]:
@@ -181,17 +178,22 @@ def _update(
 
 @_parallel
 def _catch_up(
-    weight: NDArray, velocity: NDArray, rows: NDArray, stamps: NDArray, missed: NDArray, parts: int
+    weight: NDArray,
+    velocity: NDArray,
+    rows: NDArray,
+    stamps: NDArray,
+    missed: NDArray,
+    now: NDArray,
+    parts: int,
 ) -> None:
-    now = len(missed) - 1
     for part in prange(parts):
         for e in range(_run_start(rows, part, parts), _run_start(rows, part + 1, parts)):
             row, then = rows[e], stamps[rows[e]]
-            if then == now:
+            if then == now[0]:
                 continue
             a, b = missed[then, 0, 0], missed[then, 0, 1]
             c, d = missed[then, 1, 0], missed[then, 1, 1]
             for h in range(weight.shape[1]):
                 w, m = weight[row, h], velocity[row, h]
                 weight[row, h], velocity[row, h] = a * w + b * m, c * w + d * m
-            stamps[row] = now
+            stamps[row] = now[0]

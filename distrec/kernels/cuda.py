@@ -9,18 +9,21 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from distrec.kernels.backend import Gradient, Rule
+from distrec.kernels.backend import Debts, Gradient
 
 ENTRIES = 32  # the height of a tile
 COLUMNS = 128  # and its width
+SPAN = 256  # the most entries of a row that one program sums
 
 
 def weighted_sums(indptr: Tensor, cols: Tensor, vals: Tensor, table: Tensor) -> Tensor:
     rows, width = len(indptr) - 1, table.shape[1]
     out = table.new_zeros(rows, width)
     if len(cols):
-        grid = (rows, triton.cdiv(width, COLUMNS))
-        weighted_sums_kernel[grid](indptr, cols, vals, table, out, width, ENTRIES, COLUMNS)
+        grid = (rows + triton.cdiv(len(cols), SPAN), triton.cdiv(width, COLUMNS))
+        weighted_sums_kernel[grid](
+            indptr, cols, vals, table, out, rows, width, SPAN, ENTRIES, COLUMNS
+        )
     return out
 
 
@@ -37,26 +40,21 @@ def sort_order(keys: Tensor) -> Tensor:
     return torch.argsort(keys, stable=True)
 
 
-def update(weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Rule) -> None:
+def update(weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Tensor) -> None:
     count, width = len(gradient.rows), weight.shape[1]
     if count:
         update_kernel[(count, triton.cdiv(width, COLUMNS))](
-            weight, first, second, *gradient, count, width,
-            *map(float, rule[1:]), rule.adaptive, ENTRIES, COLUMNS,
-        )  # fmt: skip
+            weight, first, second, *gradient, rule, count, width, ENTRIES, COLUMNS
+        )
 
 
-def catch_up(
-    weight: Tensor, velocity: Tensor, rows: Tensor, stamps: Tensor, missed: Tensor
-) -> None:
-    count, width, now = len(rows), weight.shape[1], len(missed) - 1
+def catch_up(weight: Tensor, velocity: Tensor, rows: Tensor, debts: Debts) -> None:
+    count, width = len(rows), weight.shape[1]
     if count:
         grid = (triton.cdiv(count, ENTRIES), triton.cdiv(width, COLUMNS))
-        catch_up_kernel[grid](
-            weight, velocity, rows, stamps, missed, count, width, now, ENTRIES, COLUMNS
-        )
+        catch_up_kernel[grid](weight, velocity, rows, *debts, count, width, ENTRIES, COLUMNS)
         # Not in the kernel, where several programs read each stamp.
-        stamps.index_fill_(0, rows.long(), now)
+        debts.stamps[rows] = debts.now
 
 
 @triton.jit
@@ -68,11 +66,27 @@ def _tile(table, index, live, at, width):
 
 @triton.jit
 def weighted_sums_kernel(
-    indptr, cols, vals, table, out, width, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr
-):
+    indptr, cols, vals, table, out, height, width,
+    SPAN: tl.constexpr, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    """The entries are cut at each row's start and at each multiple of SPAN, a program a piece.
+
+    So a row of 17,000 entries takes no longer than a short one.
+    """
     row = tl.program_id(0).to(tl.int64)
+    if row < height:
+        start = tl.load(indptr + row)
+        stop = tl.minimum(tl.load(indptr + row + 1), tl.cdiv(start, SPAN) * SPAN)
+    else:
+        start = (row - height) * SPAN
+        after = row * 0 + height
+        row = row * 0
+        while after - row > 1:  # bisect for the row that holds `start`
+            middle = (row + after) // 2
+            begun = tl.load(indptr + middle) <= start
+            row, after = tl.where(begun, middle, row), tl.where(begun, after, middle)
+        stop = tl.minimum(tl.load(indptr + row + 1), start + SPAN)
     at = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    start, stop = tl.load(indptr + row), tl.load(indptr + row + 1)
     total = tl.zeros((ENTRIES, COLUMNS), tl.float32)
     while start < stop:
         entry = start + tl.arange(0, ENTRIES)
@@ -80,7 +94,7 @@ def weighted_sums_kernel(
         col = tl.load(cols + entry, mask=entry < stop, other=0)
         total += val[:, None] * _tile(table, col, val != 0, at, width)
         start += ENTRIES
-    tl.store(out + row * width + at, tl.sum(total, 0), mask=at < width)
+    tl.atomic_add(out + row * width + at, tl.sum(total, 0), mask=at < width, sem="relaxed")
 
 
 @triton.jit
@@ -101,9 +115,8 @@ def sampled_dots_kernel(
 
 @triton.jit
 def update_kernel(
-    weight, first, second, rows, sources, vals, factor, count, width,
-    rate, momentum, l2, shrink, keep, gain, epsilon,
-    ADAPTIVE: tl.constexpr, ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
+    weight, first, second, rows, sources, vals, factor, rule, count, width,
+    ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """One program an entry. The first entry of each row does the row's work."""
     start = tl.program_id(0)
@@ -119,10 +132,13 @@ def update_kernel(
             total += val[:, None] * _tile(factor, source, live, at, width)
             start += ENTRIES
         place, inside = row.to(tl.int64) * width + at, at < width
+        rate, momentum, l2 = tl.load(rule + 1), tl.load(rule + 2), tl.load(rule + 3)
         w = tl.load(weight + place, mask=inside)
         g = tl.sum(total, 0) + l2 * w
         m = momentum * tl.load(first + place, mask=inside)
-        if ADAPTIVE:
+        if tl.load(rule) != 0:
+            shrink, keep = tl.load(rule + 4), tl.load(rule + 5)
+            gain, epsilon = tl.load(rule + 6), tl.load(rule + 7)
             m += (1 - momentum) * g
             v = keep * tl.load(second + place, mask=inside) + gain * g * g
             tl.store(second + place, v, mask=inside)
@@ -136,7 +152,7 @@ def update_kernel(
 
 @triton.jit
 def catch_up_kernel(
-    weight, velocity, rows, stamps, missed, count, width, now,
+    weight, velocity, rows, stamps, missed, now, count, width,
     ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     entry = tl.program_id(0) * ENTRIES + tl.arange(0, ENTRIES)
@@ -144,7 +160,7 @@ def catch_up_kernel(
     row = tl.load(rows + entry, mask=entry < count, other=0)
     before = tl.load(rows + entry - 1, mask=(entry > 0) & (entry < count), other=-1)
     then = tl.load(stamps + row)
-    live = (entry < count) & (row != before) & (then != now)
+    live = (entry < count) & (row != before) & (then != tl.load(now))
     w, m = _tile(weight, row, live, at, width), _tile(velocity, row, live, at, width)
     matrix = (missed + 4 * then)[:, None]
     place = row.to(tl.int64)[:, None] * width + at[None, :]

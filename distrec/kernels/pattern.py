@@ -24,10 +24,12 @@ class Pattern:
     """The positions of a CSR matrix. indptr: int64 [rows + 1]. cols: int32 [entries].
 
     Values travel beside a pattern, so that a step's layers share one sort of it.
+    A pattern that is padded to a fixed size has `padding`: 1 at the entries that do not count.
     """
 
     indptr: Tensor
     cols: Tensor
+    padding: Tensor | float = 0.0
 
     def __len__(self) -> int:
         return len(self.indptr) - 1

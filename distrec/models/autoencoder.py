@@ -78,21 +78,21 @@ class Autoencoder(Model):
         return super().treatment(name)
 
     def phases(self) -> Iterator[Phase]:
-        yield Phase(self.shared.rows, self.context.train.batch_size, self.step)
+        size = self.context.train.batch_size
+        yield Phase(self.shared.rows, size, self.step, replayable=not self._samples_items)
 
     def step(self, batch: Batch) -> Iterator[Loss]:
         yield self.loss(batch)[0]
 
     def loss(self, batch: Batch) -> tuple[Loss, Pass]:
         pattern, targets = batch.pattern, self.inputs.standardised(batch.vals)
-        visible = torch.ones_like(targets)
-        weights = visible
+        present = visible = weights = torch.ones_like(targets) - pattern.padding
         if self.shared.hide:
-            visible = (torch.rand_like(targets) >= self.shared.hide).float()
-            weights = 1 - visible
+            visible = present * (torch.rand_like(targets) >= self.shared.hide)
+            weights = present - visible
         state = self.run(pattern, self.inputs.visible(pattern, targets, visible))
         if self.shared.loss == "multinomial":
-            total, count = self._multinomial(batch, state.hidden, weights)
+            total, count = self._multinomial(batch, state.hidden, present, weights)
         else:
             if self.shared.hide:
                 weights = weights + self.shared.visible_weight * visible
@@ -151,10 +151,16 @@ class Autoencoder(Model):
             settings.row_scale,
         )
 
-    def _multinomial(self, batch: Batch, hidden: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    @property
+    def _samples_items(self) -> bool:
+        return self.shared.loss == "multinomial" and len(self.last.weight) > 2 * self.shared.samples
+
+    def _multinomial(
+        self, batch: Batch, hidden: Tensor, present: Tensor, wanted: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The negative log-likelihood of the wanted entries, among all that are not visible."""
         pattern, width = batch.pattern, len(self.last.weight)
-        if width <= 2 * self.shared.samples:
+        if not self._samples_items:
             logits = self.last.score(Full(), hidden) + self.last_bias.whole().T
             places = pattern.cols
         else:
@@ -167,8 +173,10 @@ class Autoencoder(Model):
             precision = self.last.precision
             logits = linear(hidden.to(precision), self.last.take(kept).to(precision)) + offset
         flat = pattern.rows.long() * logits.shape[1] + places
-        logits = logits.flatten().index_add_(0, flat, (wanted - 1) * 1e4).view_as(logits)
-        weights = wanted * batch.vals * pattern.spread(pattern.indptr.diff().clamp(min=1).rsqrt())
+        logits = logits.flatten().index_add_(0, flat, (wanted - present) * 1e4).view_as(logits)
+        weights = (
+            wanted * batch.vals * pattern.spread(pattern.row_sums(present).clamp(min=1).rsqrt())
+        )
         likelihoods = F.log_softmax(logits, 1).flatten().index_select(0, flat)
         return -(weights * likelihoods).sum(), weights.sum()
 

@@ -54,6 +54,9 @@ class Phase(NamedTuple):
     batch_size: int
     step: Callable[[Batch], Iterable[Loss]]
     resumable: bool = True  # whether the state dict holds all that the steps so far have done
+    # Whether the step heeds a pattern's padding, and runs the same kernels on the same weights
+    # for any batch of one size, in every epoch. A CUDA graph can then stand in for it.
+    replayable: bool = False
 
 
 class Needs(NamedTuple):

@@ -20,8 +20,11 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, device: torch.device = CPU) -> Self:
-        ids, indptr, cols, vals = (
-            torch.from_numpy(array).to(device, non_blocking=True)
-            for array in (rows.ids, rows.indptr, rows.cols, rows.vals)
-        )
+        arrays = rows.ids, rows.indptr, rows.cols, rows.vals
+        ids, indptr, cols, vals = (sent(torch.from_numpy(array), device) for array in arrays)
         return cls(ids, Pattern(indptr, cols), vals)
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """From pinned memory, the copy runs while the host goes on to the next batch."""
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)

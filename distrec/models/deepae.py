@@ -35,7 +35,7 @@ class DeepAE(Autoencoder):
 
     @staticmethod
     def recipe(shape: Shape, asked: Request) -> Request:
-        width, shared = autoencoder_recipe(shape, asked)
+        width, shared = autoencoder_recipe(shape, asked, asked["model"].get("layers", [None])[0])
         own = {"activation": "swish", "tied": True} if shape.implicit else {}
         return merge(shared, {"model": {"layers": [width], **own}})
 

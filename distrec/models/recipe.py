@@ -25,16 +25,18 @@ _FOR_RATINGS = {
     "weight_decay": (0.7, 2.0, 2.0, 1.35),
 }
 _WIDTHS = (384, 256, 128, 64)
+_TUNED_WIDTH = 256
 _COPIES = 5  # of a weight: itself, two moments, the best so far and the scorer's
 _TUNED_TOUCHES = 50  # the updates that a wide row had in an epoch, at most, where decay was tuned
 
 
-def autoencoder_recipe(shape: Shape, asked: Request) -> tuple[int, Request]:
-    """The width of the hidden layer, and the settings that DeepAE and REVAE share."""
+def autoencoder_recipe(shape: Shape, asked: Request, width: int | None) -> tuple[int, Request]:
+    """The hidden width, unless it is given, and the settings that DeepAE and REVAE share."""
     side = asked["model"].get("rows") or _orientation(shape, asked)
     rows, columns = (shape.users, shape.items)[:: 1 if side == "users" else -1]
     widest = 256 if shape.implicit or shape.ratings < 300_000 else 384
-    width = next((w for w in _WIDTHS if w <= widest and _fits(shape, columns, w)), _WIDTHS[-1])
+    fitting = (w for w in _WIDTHS if w <= widest and _fits(shape, columns, w))
+    width = width or next(fitting, _WIDTHS[-1])
     batch = asked["train"].get("batch_size") or _batch_size(rows)
     epochs = asked["train"].get("epochs") or round(
         np.clip(60 * (1e6 / shape.ratings) ** 0.35, 12, 60)
@@ -57,6 +59,8 @@ def autoencoder_recipe(shape: Shape, asked: Request) -> tuple[int, Request]:
             group = train if name in Train.model_fields else model
             group[name] = rounded(np.interp(size, [5, 6], ends))
         train["weight_decay"] = rounded(decay * train["weight_decay"])
+    # A narrow layer's outputs move less for a step of one size.
+    train["lr"] = rounded(train["lr"] * max(1, _TUNED_WIDTH / width) ** 0.5)
     return width, {"model": {"rows": side, **model}, "train": train}
 
 

@@ -34,7 +34,7 @@ class REVAE(Autoencoder):
     @staticmethod
     def recipe(shape: Shape, asked: Request) -> Request:
         # On validation, the less that the mean layer leaves the identity, the better.
-        width, shared = autoencoder_recipe(shape, asked)
+        width, shared = autoencoder_recipe(shape, asked, asked["model"].get("hidden"))
         return merge(shared, {"model": {"hidden": width, "latent": width, "latent_lr": 0.001}})
 
     @staticmethod

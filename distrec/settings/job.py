@@ -49,6 +49,8 @@ class Train(Settings):
     """The validation figure that picks the best epoch: by default rmse, or ndcg@100 for ranking."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of dense products with a wide layer. Auto is bfloat16 where the hardware has it."""
+    graphs: bool = True
+    """On one GPU, replay an autoencoder's steps as CUDA graphs."""
     checkpoint_seconds: float = Field(300.0, ge=0)
     """The longest time between checkpoints. They also follow epochs, when that costs under 5 %."""
     seed: int = Field(0, ge=0, lt=2**32)
@@ -167,7 +169,7 @@ def shipped_jobs() -> dict[str, Path]:
     """A wheel carries `jobs/` inside the package, and a checkout beside it."""
     package = Path(str(resources.files("distrec")))
     folder = package / "jobs" if (package / "jobs").is_dir() else package.parent / "jobs"
-    files = sorted(folder.rglob("*.yaml"))
+    files = sorted(set(folder.rglob("*.yaml")) - {folder / "runtime-env.yaml"})
     return {file.relative_to(folder).with_suffix("").as_posix(): file for file in files}
 
 

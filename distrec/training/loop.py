@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 
 from distrec import storage
-from distrec.data.rows import Split
+from distrec.data.rows import Rows, Split
 from distrec.data.shards import write_parquet
 from distrec.errors import DivergedError, Stopped
 from distrec.inference.metrics import Figures, lower_is_better
 from distrec.inference.run import MemberFolder, MemberSummary
 from distrec.inference.tensors import save_tree
 from distrec.models.base import Model, Phase
-from distrec.models.batch import Batch
 from distrec.models.scorer import Scorer
 from distrec.training.checkpoint import Checkpoints, Position, Totals
+from distrec.training.graphs import Stepper
 from distrec.training.logs import Log, Meter, Observer
 from distrec.training.optimiser import Optimiser
 from distrec.training.schedule import learning_rate, put_back_epochs
@@ -48,6 +48,7 @@ class Loop:
         self.searching_epochs = self.train.epochs - put_back_epochs(self.train)
         self.validator = Validator(self.context, ranks)
         self.optimiser = Optimiser(model, self.train, self.context.group)
+        self.stepper = Stepper(self.optimiser, self.context.device, self.train.graphs)
         self.checkpoints = Checkpoints(files.checkpoint, self.train.checkpoint_seconds)
         self.at = Position(workers=self.context.group.size)
         self.best: dict[str, Tensor] = {}
@@ -118,7 +119,7 @@ class Loop:
         losses, asked = torch.zeros((), device=context.device), time.perf_counter()
         for rows in islice(batches, at.step, None):
             totals.waiting += time.perf_counter() - asked
-            losses += self._step(phase, Batch.of(rows, context.device), at.step / steps)
+            losses += self._step(phase, rows, at.step / steps)
             at.step += 1
             totals.entries += len(rows.cols) * context.group.size
             stopping = self.controls.stop.is_set()
@@ -134,7 +135,7 @@ class Loop:
             self.meter.stepped(at.epoch + at.step / steps, totals.entries / totals.seconds)
             asked = time.perf_counter()
 
-    def _step(self, phase: Phase, batch: Batch, share: float) -> Tensor | float:
+    def _step(self, phase: Phase, rows: Rows, share: float) -> Tensor | float:
         """Returns the first loss. Later ones, such as re-feeding's, show only if not finite."""
         at, device = self.at, self.context.device
         key = self.train.seed, at.epoch, at.phase, at.step, self.context.group.rank
@@ -143,7 +144,7 @@ class Loop:
         generator.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
         position = at.epoch - (at.put_back_from or 0) + share
         rate = learning_rate(self.train, position, at.put_back_from is not None)
-        values = [self.optimiser.step(loss, rate) for loss in phase.step(batch)]
+        values = self.stepper(phase, rows, rate)
         at.totals.updates += bool(values)
         return sum(values[:1]) + sum(0 * value for value in values[1:])
 

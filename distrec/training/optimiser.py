@@ -1,23 +1,25 @@
 """One optimiser for every parameter, wide or not, on the fused update kernel."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from distrec.kernels import backend
-from distrec.kernels.backend import Gradient, Rule
+from distrec.kernels.backend import Debts, Gradient, Rule
 from distrec.kernels.dense import matmul
 from distrec.kernels.pattern import merged, row_by_row
 from distrec.kernels.table import Table
 from distrec.models.base import Loss, Model, Treatment
+from distrec.models.batch import sent
 from distrec.models.group import Group
 from distrec.settings.job import Train
 
 _BETA2 = 0.999
 _RMSPROP_KEEP = 0.99
-_LONGEST_DEBT = 1024  # the steps after which every idle row catches up
+_STAMPS = 1024  # they are used in a ring, so every idle row catches up twice a lap
 
 
 def step_rule(train: Train, treatment: Treatment, rate: float, step: int) -> Rule:
@@ -55,16 +57,19 @@ class Slot(nn.Module):
         self.register_buffer("second", self.matrix.new_zeros(len(self.matrix), width or 1))
         self.register_buffer("steps", torch.tensor(0, device="cpu"))
 
-    def take_dense_gradient(self) -> Tensor | None:
-        """The gradient that every row shares in, if there is one."""
+    def take_dense_gradient(self, group: Group) -> tuple[Tensor | None, bool]:
+        """The gradient that every row shares in, if any, and whether it is all the workers'."""
         weight, table = self.held
-        gradient, weight.grad = weight.grad, None
-        if table is not None and table.dense:
-            left, right = (torch.cat(factors) for factors in zip(*table.dense, strict=True))
-            table.dense.clear()
-            product = self._product.copy_(matmul(left.T, right))
-            gradient = product if gradient is None else product.add_(gradient)
-        return None if gradient is None else gradient.contiguous().view_as(self.matrix)
+        if table is None or not table.dense:
+            gradient, weight.grad = weight.grad, None
+            return None if gradient is None else gradient.contiguous().view_as(self.matrix), False
+        factors = [torch.cat(each) for each in zip(*table.dense, strict=True)]
+        # Up to some batch size, a dense product's factors are smaller than the product.
+        rows = self.train_settings.batch_size * len(table.dense)
+        if gathered := group.size > 1 and rows * sum(self.matrix.shape) < self.matrix.numel():
+            factors = [torch.cat(each) for each in zip(*group.gather(factors), strict=True)]
+        table.dense.clear()
+        return self._product.copy_(matmul(factors[0].T, factors[1])), gathered
 
     def take_sparse_gradients(self) -> list[Gradient]:
         table = self.held[1]
@@ -73,15 +78,18 @@ class Slot(nn.Module):
         gradients, table.sparse = table.sparse, []
         return gradients
 
-    def apply_gradient(self, gradient: Gradient, rate: float) -> Rule:
+    def next_rule(self, rate: float) -> list[float]:
+        """The host's part of an update. It gives the numbers that `apply_gradient` takes."""
         self.steps += 1
-        rule = step_rule(self.train_settings, self.treatment, rate, int(self.steps))
+        self.rule = step_rule(self.train_settings, self.treatment, rate, int(self.steps))
+        return [*self.rule, *self.rule.idle]
+
+    def apply_gradient(self, gradient: Gradient, rule: Tensor) -> None:
         backend.backend_for(self.matrix).update(
             self.matrix, self.first, self.second, gradient, rule
         )
         if self.treatment.temperature:
-            self._shake(gradient.rows.unique_consecutive(), rule)
-        return rule
+            self._shake(gradient.rows.unique_consecutive(), self.rule)
 
     def _shake(self, rows: Tensor, rule: Rule) -> None:
         """Add Langevin's noise, preconditioned as the step was, and the same on every worker."""
@@ -105,7 +113,7 @@ class DeferredSlot(Slot):
     """Exact momentum for a table, at the cost of the touched rows.
 
     An idle row's step is linear in its weight and velocity. `missed[k]` is the product of the
-    steps since the k-th, which a row with stamp k receives when it is next read.
+    steps since stamp k was current, which a row with that stamp receives when it is next read.
     """
 
     stamps: Tensor
@@ -114,40 +122,30 @@ class DeferredSlot(Slot):
 
     def __init__(self, weight: Tensor, table: Table, treatment: Treatment, train: Train) -> None:
         super().__init__(weight, table, treatment, train)
-        self.register_buffer("stamps", weight.new_zeros(len(weight), dtype=torch.int32))
-        self.register_buffer(
-            "missed", torch.eye(2, device=weight.device).repeat(_LONGEST_DEBT, 1, 1)
-        )
-        self.register_buffer("now", torch.tensor(0, device="cpu"))
+        self.every = torch.arange(len(weight), dtype=torch.int32, device=weight.device)
+        self.identity = torch.eye(2, device=weight.device)
+        self.register_buffer("stamps", torch.zeros_like(self.every))
+        self.register_buffer("missed", self.identity.repeat(_STAMPS, 1, 1))
+        self.register_buffer("now", self.every.new_zeros(1))
         table.before_read = self.catch_up
 
     def catch_up(self, rows: Tensor | None) -> None:
-        if not (now := int(self.now)):
-            return
-        every = (
-            torch.arange(len(self.matrix), dtype=torch.int32, device=self.matrix.device)
-            if rows is None
-            else rows
-        )
-        backend.backend_for(self.matrix).catch_up(
-            self.matrix, self.first, every, self.stamps, self.missed[: now + 1]
-        )
-        if rows is None:
-            self.missed[: now + 1] = torch.eye(2)
-            self.stamps.zero_()
-            self.now.zero_()
+        debts = Debts(self.stamps, self.missed, self.now)
+        rows = self.every if rows is None else rows
+        backend.backend_for(self.matrix).catch_up(self.matrix, self.first, rows, debts)
 
-    def apply_gradient(self, gradient: Gradient, rate: float) -> Rule:
-        self.catch_up(gradient.rows)
-        rule = super().apply_gradient(gradient, rate)
-        idle = [[1 - rule.rate * rule.l2, -rule.rate * rule.momentum], [rule.l2, rule.momentum]]
-        self.now += 1
-        now = int(self.now)
-        self.missed[:now] = self.missed.new_tensor(idle) @ self.missed[:now]
-        self.stamps.index_fill_(0, gradient.rows.long(), now)
-        if now == _LONGEST_DEBT - 1:
+    def next_rule(self, rate: float) -> list[float]:
+        if int(self.steps) % (_STAMPS // 2) == 0:
             self.catch_up(None)
-        return rule
+        return super().next_rule(rate)
+
+    def apply_gradient(self, gradient: Gradient, rule: Tensor) -> None:
+        self.catch_up(gradient.rows)
+        super().apply_gradient(gradient, rule)
+        self.now.add_(1).remainder_(_STAMPS)
+        self.missed.copy_(rule[-4:].view(2, 2) @ self.missed)
+        self.missed[self.now] = self.identity
+        self.stamps[gradient.rows] = self.now
 
 
 class Optimiser(nn.Module):
@@ -168,16 +166,23 @@ class Optimiser(nn.Module):
 
     def step(self, loss: Loss, rate: float) -> Tensor:
         """Descend a loss. Returns its value over all workers."""
-        count = torch.as_tensor(loss.count, dtype=torch.float32, device=loss.total.device)
-        totals = torch.stack([loss.total.detach(), count])
+        device = loss.total.device
+        return self.descend(loss, lambda slot: sent(torch.tensor(slot.next_rule(rate)), device))
+
+    def descend(self, loss: Loss, rule_of: Callable[[Slot], Tensor]) -> Tensor:
+        """The device's part of a step. With one worker, the host never waits for it."""
+        totals = torch.stack([loss.total.detach(), loss.total.new_zeros(()) + loss.count])
         self.group.sum(totals)
-        count = torch.where(totals[1] > 0, totals[1], 1)
+        count = totals[1] + (totals[1] == 0)
         (loss.total / count).backward()
         gradients: dict[Slot, list[Gradient]] = {slot: [] for slot in self.slots}
-        dense = {s: g for s in self.slots if (g := s.take_dense_gradient()) is not None}
-        self.group.sum(*dense.values())
-        for slot, matrix in dense.items():
-            gradients[slot].append(row_by_row(matrix))
+        shares = []
+        for slot in self.slots:
+            matrix, whole = slot.take_dense_gradient(self.group)
+            if matrix is not None:
+                gradients[slot].append(row_by_row(matrix))
+                shares += [] if whole else [matrix]
+        self.group.sum(*shares)
         # Gathering a wide layer's factors moves far fewer bytes than summing its gradient.
         sparse = [(slot, g) for slot in self.slots for g in slot.take_sparse_gradients()]
         for tensors in self.group.gather([tensor for _, g in sparse for tensor in g]):
@@ -185,5 +190,5 @@ class Optimiser(nn.Module):
                 gradients[slot].append(Gradient(*tensors[4 * at : 4 * at + 4]))
         for slot, parts in gradients.items():
             if parts:
-                slot.apply_gradient(merged(parts), rate)
+                slot.apply_gradient(merged(parts), rule_of(slot))
         return totals[0] / count

@@ -20,6 +20,11 @@ DEEP = {"name": "deepae", "layers": [6, 4], "activation": "selu", **STILL}
 CASES = {
     "momentum": ("stars", DEEP, {"optimizer": "momentum"}),
     "tied and re-fed": ("stars", DEEP | {"tied": True, "refeed": 1}, {"optimizer": "momentum"}),
+    "re-fed, by factors": (
+        "stars",
+        DEEP | {"layers": [40], "refeed": 1},
+        {"optimizer": "momentum", "batch_size": 24},
+    ),
     "lazy AdamW on item rows": ("stars", DEEP | {"rows": "items"}, {}),
     "REVAE-g": (
         "stars",

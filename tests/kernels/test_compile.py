@@ -6,9 +6,8 @@ import sys
 
 import pytest
 
-POINTERS = {"indptr": "*i64"} | dict.fromkeys(["rows", "cols", "sources", "stamps"], "*i32")
-INTEGERS = {"count", "width", "now"}
-FLOATS = {"rate", "momentum", "l2", "shrink", "keep", "gain", "epsilon"}
+TYPES = {"indptr": "*i64"} | dict.fromkeys(["rows", "cols", "sources", "stamps", "now"], "*i32")
+TYPES |= dict.fromkeys(["count", "height", "width"], "i32")
 
 
 def compile_all(capability):
@@ -19,21 +18,15 @@ def compile_all(capability):
 
     for name in sorted(name for name in vars(cuda) if name.endswith("_kernel")):
         kernel = getattr(cuda, name)
-        for adaptive in [False, True][: 1 + ("ADAPTIVE" in kernel.arg_names)]:
-            known = {"ENTRIES": cuda.ENTRIES, "COLUMNS": cuda.COLUMNS, "ADAPTIVE": adaptive}
-            types = POINTERS | dict.fromkeys(INTEGERS, "i32") | dict.fromkeys(FLOATS, "fp32")
-            types |= dict.fromkeys(known, "constexpr")
-            source = triton.compiler.ASTSource(
-                kernel,
-                {arg: types.get(arg, "*fp32") for arg in kernel.arg_names},
-                {arg: value for arg, value in known.items() if arg in kernel.arg_names},
-            )
-            compiled = triton.compile(source, GPUTarget("cuda", capability, 32))
-            print(
-                name,
-                f".target sm_{capability}" in compiled.asm["ptx"],
-                len(compiled.asm["cubin"]) > 0,
-            )
+        integers = [arg for arg in kernel.arg_names if TYPES.get(arg) == "i32"]
+        for ones in [], integers:  # Triton turns an argument of 1 into a constant
+            known = {arg: getattr(cuda, arg) for arg in kernel.arg_names if arg.isupper()}
+            known |= dict.fromkeys(ones, 1)
+            types = TYPES | dict.fromkeys(known, "constexpr")
+            signature = {arg: types.get(arg, "*fp32") for arg in kernel.arg_names}
+            source = triton.compiler.ASTSource(kernel, signature, known)
+            built = triton.compile(source, GPUTarget("cuda", capability, 32)).asm
+            print(name, f".target sm_{capability}" in built["ptx"], len(built["cubin"]) > 0)
 
 
 @pytest.mark.slow
@@ -44,7 +37,7 @@ def test_kernels_compile(capability):
     output = subprocess.check_output(
         [sys.executable, __file__, str(capability)], env=environment, text=True
     )
-    kernels = ["catch_up", "sampled_dots", "update", "update", "weighted_sums"]
+    kernels = sorted(["catch_up", "sampled_dots", "update", "weighted_sums"] * 2)
     assert output.splitlines() == [f"{name}_kernel True True" for name in kernels]
 
 

@@ -38,6 +38,16 @@ def test_products_match_dense_ones(device, seed, height, columns, width):
     assert_close(summed(merged([gradient, gradient]), columns), 2 * ratings.T @ hidden, **close)
 
 
+def test_rows_of_very_different_lengths(device):
+    """Some start and end where the CUDA kernel cuts its pieces, and some lie across the cuts."""
+    rated = np.arange(1100) < np.array([0, 256, 0, 0, 1, 1100, 1, 178, 512, 0, 3, 0])[:, None]
+    rows = rows_of(np.random.default_rng(0).normal(size=rated.shape), rated)
+    (_, pattern, vals), table = Batch.of(rows, device), torch.randn(1100, 5, device=device)
+    assert_close(
+        pattern.times(vals, table), dense(rows, 1100)[0].to(device) @ table, atol=1e-3, rtol=1e-4
+    )
+
+
 @pytest.mark.parametrize("largest", [1, 2047, 2048, 5_000_000, 2**31 - 1])
 def test_sorting_is_stable(device, largest):
     keys = torch.randint(largest, (300,), dtype=torch.int32, device=device).repeat(2)
@@ -53,7 +63,7 @@ def test_the_thread_count_changes_no_result():
     for threads in (1, 2):
         torch.set_num_threads(threads)
         weight, first, second = table.clone(), torch.zeros(3000, 64), torch.zeros(3000, 64)
-        rule = backend.Rule(True, 0.1, 0.9, keep=0.9, gain=0.1, epsilon=1e-8)
+        rule = torch.tensor(backend.Rule(True, 0.1, 0.9, keep=0.9, gain=0.1, epsilon=1e-8))
         backend.backend_for(table).update(
             weight, first, second, pattern.transposed_times(vals, hidden), rule
         )

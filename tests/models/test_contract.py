@@ -30,11 +30,7 @@ CASES = {
         "deepae",
         {"model.layers": [32], "model.samples": 8, "train.epochs": 20},
     ),
-    "revae, ranking": (
-        "implicit",
-        "revae",
-        {"model.hidden": 32, "model.latent": 32, "train.epochs": 20},
-    ),
+    "revae, ranking": ("implicit", "revae", {"model.hidden": 32, "model.latent": 32}),
     "ease": ("implicit", "ease", {}),
     "ease, low rank": ("implicit", "ease", {"model.rank": 6}),
     "cidl": ("implicit", "cidl", SMALL_CIDL),

@@ -192,7 +192,7 @@ def test_repeated_refeeding_in_a_deep_network(data):
 
 
 def test_momentum_stays_exact_when_idle_rows_are_settled(data, monkeypatch):
-    monkeypatch.setattr(optimisers, "_LONGEST_DEBT", 4)
+    monkeypatch.setattr(optimisers, "_STAMPS", 4)
     check_steps(data, "cpu", "momentum")
 
 

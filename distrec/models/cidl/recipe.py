@@ -24,7 +24,8 @@ def cidl_recipe(shape: Shape, asked: Request) -> Request:
     factors = 512 if worded else 128
     while factors > 32 and 24 * factors * (shape.users + shape.items) > shape.memory:
         factors //= 2
-    background = min(per_user / 400, 1.5 * math.sqrt(per_user / shape.items))
+    density = per_user / shape.items
+    background = max(2 * density, min(per_user / 400, 1.5 * math.sqrt(density)))
     chosen = {
         "factors": factors,
         "lambda_u": rounded(lambda_u),
@@ -38,7 +39,7 @@ def cidl_recipe(shape: Shape, asked: Request) -> Request:
         chosen |= {"factors": min(factors, 128), "lambda_n": 10.0}
         train |= {"lr": 0.003, "batch_size": 256}
     if model.get("solver") == "sgd":
-        epochs *= 3
+        epochs, train["lr"] = 3 * epochs, 0.03
     if model.get("solver") == "bayes":
         chosen["factors"] = min(factors, 128)
     epochs = asked["train"].get("epochs", epochs)

@@ -1,0 +1,98 @@
+"""Steps as CUDA graphs. At batch 128, launching a step's kernels takes longer than running them."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from distrec.data.rows import Rows
+from distrec.kernels.pattern import Pattern
+from distrec.models.base import Loss, Phase
+from distrec.models.batch import Batch, sent
+from distrec.training.optimiser import Optimiser, Slot
+
+Step = Callable[[Batch], Iterable[Loss]]
+Capture = Callable[[Callable[[], None]], Callable[[], None]]
+"""Records what a function launches, without running it, and gives a function that replays that."""
+
+
+def cuda_capture(pool: "torch.cuda._POOL_HANDLE", launch: Callable[[], None]) -> Callable[[], None]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"):
+        launch()
+    return graph.replay
+
+
+def padded(rows: Rows) -> list[Tensor]:
+    """ids, indptr, cols, vals and padding, with the entries rounded up to two or three times 2^k.
+
+    The padding joins the last row. It repeats the batch's own columns, so that it touches no
+    other row of a table.
+    """
+    count = len(rows.cols)
+    unit = 1 << max(count.bit_length() - 2, 0)
+    size = -(-count // unit) * unit
+    indptr, padding = np.append(rows.indptr[:-1], size), np.arange(size) >= count
+    entries = np.resize(rows.cols, size), np.resize(rows.vals, size), padding.astype(np.float32)
+    return [torch.from_numpy(array) for array in (rows.ids, indptr, *entries)]
+
+
+class Graph:
+    """A step on buffers of one size. The first call runs it, which compiles its kernels."""
+
+    def __init__(self, step: Step, optimiser: Optimiser, capture: Capture) -> None:
+        self.step, self.optimiser, self.capture = step, optimiser, capture
+        self.slots: list[Slot] = []  # in the order of their updates
+        self.replay: Callable[[], None] | None = None
+
+    def __call__(self, parts: list[Tensor], rate: float) -> list[Tensor]:
+        if not self.slots:
+            self.buffers, rules = parts, []
+
+            def noted(slot: Slot) -> Tensor:
+                self.slots.append(slot)
+                rules.append(sent(torch.tensor(slot.next_rule(rate)), parts[0].device))
+                return rules[-1]
+
+            self._launch(noted)
+            self.rules = torch.stack(rules)
+            return self.values
+        if self.replay is None:
+            each = iter(self.rules)
+            self.replay = self.capture(lambda: self._launch(lambda slot: next(each)))
+        numbers = torch.tensor([slot.next_rule(rate) for slot in self.slots])
+        self.rules.copy_(sent(numbers, self.rules.device))
+        for buffer, part in zip(self.buffers, parts, strict=True):
+            buffer.copy_(part)
+        self.replay()
+        return self.values
+
+    def _launch(self, rule_of: Callable[[Slot], Tensor]) -> None:
+        ids, indptr, cols, vals, padding = self.buffers
+        losses = self.step(Batch(ids, Pattern(indptr, cols, padding), vals))
+        self.values = [self.optimiser.descend(loss, rule_of) for loss in losses]
+
+
+class Stepper:
+    """Takes a phase's step, by a graph where it can."""
+
+    def __init__(self, optimiser: Optimiser, device: torch.device, graphs: bool) -> None:
+        self.optimiser, self.device = optimiser, device
+        self.graphs: dict[tuple[Step, int, int], Graph] = {}
+        self.capture: Capture | None = None
+        # Several workers must tell each other their sizes, which a graph cannot wait for.
+        if graphs and device.type == "cuda" and optimiser.group.size == 1:
+            self.capture = partial(cuda_capture, torch.cuda.graph_pool_handle())
+
+    def __call__(self, phase: Phase, rows: Rows, rate: float) -> list[Tensor]:
+        """The value of each loss, which lasts until the next call."""
+        if not (self.capture and phase.replayable and len(rows.cols)):
+            losses = phase.step(Batch.of(rows, self.device))
+            return [self.optimiser.step(loss, rate) for loss in losses]
+        parts = [sent(part, self.device) for part in padded(rows)]
+        key = phase.step, len(rows), len(parts[-1])
+        if key not in self.graphs:
+            self.graphs[key] = Graph(phase.step, self.optimiser, self.capture)
+        return self.graphs[key](parts, rate)
