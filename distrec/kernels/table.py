@@ -1,6 +1,7 @@
 """The wide layer: a weight matrix with a row for each item, user or word."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -53,6 +54,26 @@ class Table(nn.Module):
         self.before_read(None)
         return self.weight
 
+    def rounded(self) -> Tensor:
+        """The weights in `precision`, until they next change."""
+        weight = self.weight.detach()
+        return weight if self.precision == weight.dtype else self._rounded.copy_(weight)
+
+    def dense_gradient(self, left: Tensor, right: Tensor) -> Tensor:
+        """`left.T @ right` in float32, until the next call."""
+        if self.precision == self.weight.dtype:
+            return matmul(left.T, right)
+        return self._product.copy_(torch.mm(left.T, right, out=self._rounded))
+
+    # These are kept, because fresh memory of their size costs more than filling it.
+    @cached_property
+    def _rounded(self) -> Tensor:
+        return torch.empty_like(self.weight, dtype=self.precision)
+
+    @cached_property
+    def _product(self) -> Tensor:
+        return torch.empty_like(self.weight)
+
 
 class _Embed(torch.autograd.Function):
     @staticmethod
@@ -97,7 +118,7 @@ class _Take(torch.autograd.Function):
 class _Dense(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, table: Table, x: Tensor, outward: bool) -> Tensor:
-        x, weight = x.detach().to(table.precision), weight.detach().to(table.precision)
+        x, weight = x.detach().to(table.precision), table.rounded()
         matrix = weight.T if outward else weight
         ctx.held = table, x, matrix, outward
         return matmul(x, matrix).float()

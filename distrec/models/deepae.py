@@ -12,7 +12,7 @@ from distrec.kernels.pattern import Full
 from distrec.models.autoencoder import Autoencoder, autoencoder_needs
 from distrec.models.base import Context, Loss, Needs, Shape, xavier
 from distrec.models.batch import Batch
-from distrec.models.encoder import Layer
+from distrec.models.encoder import Layer, dropout
 from distrec.models.recipe import autoencoder_recipe
 from distrec.settings.base import merge
 from distrec.settings.job import Request
@@ -56,7 +56,7 @@ class DeepAE(Autoencoder):
         for depth, layer in enumerate(self.layers(), 1):
             x = layer(x)
             if depth == len(self.settings.layers):
-                x = F.dropout(x, self.settings.dropout)
+                x = dropout(x, self.settings.dropout)
         return x, 0.0
 
     def step(self, batch: Batch) -> Iterator[Loss]:
@@ -69,7 +69,7 @@ class DeepAE(Autoencoder):
         yield loss
         for _ in range(self.settings.refeed):
             targets = outputs.detach()
-            marks = F.dropout(torch.ones_like(targets), self.settings.refeed_noise)
+            marks = dropout(torch.ones_like(targets), self.settings.refeed_noise)
             outputs = self.outputs(
                 Full(), self.run(Full(), self.inputs.visible(Full(), targets, marks))
             )

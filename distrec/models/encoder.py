@@ -26,6 +26,11 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def dropout(x: Tensor, share: float) -> Tensor:
+    """As torch's, which on a CPU takes three times as long to draw its mask."""
+    return x * (torch.rand_like(x).ge_(share) / (1 - share)) if share else x
+
+
 class Inputs(NamedTuple):
     """A row's two inputs at each entry, and the row's bias."""
 

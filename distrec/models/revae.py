@@ -1,14 +1,13 @@
 """REVAE: the variational autoencoder for ratings of Chen, Qian and others, 2021."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from distrec.data.dataset import Manifest
 from distrec.kernels.dense import linear
 from distrec.models.autoencoder import Autoencoder, autoencoder_needs
 from distrec.models.base import Context, Needs, Shape, Treatment, xavier
-from distrec.models.encoder import Layer
+from distrec.models.encoder import Layer, dropout
 from distrec.models.recipe import autoencoder_recipe
 from distrec.settings.base import merge
 from distrec.settings.job import Request
@@ -60,8 +59,8 @@ class REVAE(Autoencoder):
             hidden = hidden + self.settings.hidden_noise * torch.randn_like(hidden)
         mean = to_mean(hidden)
         if not self.settings.variational:
-            return F.dropout(mean, self.settings.dropout), 0.0
+            return dropout(mean, self.settings.dropout), 0.0
         log_variance = linear(hidden, self.variance, self.variance_bias)
         sample = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
-        return F.dropout(sample, self.settings.dropout), self.settings.kl_weight * divergence
+        return dropout(sample, self.settings.dropout), self.settings.kl_weight * divergence

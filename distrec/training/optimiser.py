@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from distrec.kernels import backend
 from distrec.kernels.backend import Debts, Gradient, Rule
-from distrec.kernels.dense import matmul
 from distrec.kernels.pattern import merged, row_by_row
 from distrec.kernels.table import Table
 from distrec.models.base import Loss, Model, Treatment
@@ -63,13 +61,13 @@ class Slot(nn.Module):
         if table is None or not table.dense:
             gradient, weight.grad = weight.grad, None
             return None if gradient is None else gradient.contiguous().view_as(self.matrix), False
-        factors = [torch.cat(each) for each in zip(*table.dense, strict=True)]
+        factors = [_joined(each) for each in zip(*table.dense, strict=True)]
         # Up to some batch size, a dense product's factors are smaller than the product.
         rows = self.train_settings.batch_size * len(table.dense)
         if gathered := group.size > 1 and rows * sum(self.matrix.shape) < self.matrix.numel():
             factors = [torch.cat(each) for each in zip(*group.gather(factors), strict=True)]
         table.dense.clear()
-        return self._product.copy_(matmul(factors[0].T, factors[1])), gathered
+        return table.dense_gradient(*factors), gathered
 
     def take_sparse_gradients(self) -> list[Gradient]:
         table = self.held[1]
@@ -102,11 +100,6 @@ class Slot(nn.Module):
         self.matrix.index_add_(
             0, rows, noise * (size.clamp(max=rule.rate) if rule.adaptive else size)
         )
-
-    @cached_property
-    def _product(self) -> Tensor:
-        """Kept, because a fresh allocation of this size costs more than the product."""
-        return torch.empty_like(self.matrix)
 
 
 class DeferredSlot(Slot):
@@ -192,3 +185,7 @@ class Optimiser(nn.Module):
             if parts:
                 slot.apply_gradient(merged(parts), rule_of(slot))
         return totals[0] / count
+
+
+def _joined(parts: tuple[Tensor, ...]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)

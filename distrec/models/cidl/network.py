@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from distrec.kernels.dense import linear
@@ -11,7 +10,7 @@ from distrec.kernels.pattern import Full, Pattern
 from distrec.kernels.table import Table
 from distrec.models.base import xavier
 from distrec.models.batch import Batch
-from distrec.models.encoder import ACTIVATIONS, Encoder, Layer, WordInputs
+from distrec.models.encoder import ACTIVATIONS, Encoder, Layer, WordInputs, dropout
 from distrec.settings.models import CIDLSettings
 
 
@@ -76,7 +75,7 @@ class Network(nn.Module):
 
     def _run(self, x: Tensor, layers: list[Layer]) -> Tensor:
         for depth, layer in enumerate(layers):
-            x = layer(F.dropout(x, self.settings.dropout) if depth else x)
+            x = layer(dropout(x, self.settings.dropout) if depth else x)
             if self.settings.lambda_s:
                 x = x + torch.randn_like(x) / self.settings.lambda_s**0.5
         return x
