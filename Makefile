@@ -3,7 +3,7 @@ BIN := .venv/bin
 # RUN wraps the tests, as in: make test RUN="unshare ..."
 RUN ?=
 
-.PHONY: demo test quick lint docs
+.PHONY: demo test quick lint gpu docs
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py $(if $(RATINGS),"$$RATINGS")
@@ -19,6 +19,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# For a GPU machine with the libraries and pytest, and with neither Ray nor a network.
+gpu:
+	$(PYTHON) -c "import torch; print(torch.cuda.get_device_name())"
+	$(PYTHON) -m pytest -q tests/kernels/test_primitives.py tests/models tests/training/test_graphs.py
+	$(PYTHON) -m benchmarks.speed network
 
 docs: .venv/installed
 	$(BIN)/python -m distrec.settings.reference > docs/settings.md

@@ -1,5 +1,6 @@
 """Run distrec's own commands, and measure them from outside."""
 
+import argparse
 import json
 import os
 import subprocess
@@ -30,6 +31,11 @@ def distrec(*arguments):
         return Measured(out.read(), seconds, usage.ru_maxrss * 1024 / 1e9)
 
 
+def sets(settings):
+    """A mapping of settings as options."""
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
 def evaluate(run):
     return json.loads(distrec("evaluate", run, "--json").output)
 
@@ -48,3 +54,18 @@ def row(*cells):
     """A row of a Markdown table."""
     shown = (f"{c:.{4 if c < 2 else 1}f}" if isinstance(c, float) else c for c in cells)
     print("|", " | ".join(map(str, shown)), "|", flush=True)
+
+
+def run_parts(description, *parts):
+    """Call the parts that the command line names, or all, each with the folder to work in."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(named)}")
+    parser.add_argument("--folder", help="keep data and runs here, and reuse those that are there")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(options.folder or scratch).absolute()).mkdir(exist_ok=True)
+        for name in options.parts or named:
+            named[name](folder)

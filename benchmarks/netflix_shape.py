@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+import distrec
+
 USERS, ITEMS, RATINGS = 480_189, 17_770, 100_480_507
 STAR_SHARES = (0.046, 0.101, 0.287, 0.336, 0.231)
 # Quantiles of the number of ratings. The real set's are at 0, 1/4, 1/2, 3/4 and 1 (and 0.99 for
@@ -44,9 +46,9 @@ def _counts(quantiles, size, rng):
 
 
 def blocks(users=USERS, items=ITEMS, seed=0):
-    """Tables of user, item, rating and date, a few thousand users at a time."""
+    """Tables of user, item, rating and date, in blocks of users, as dense as Netflix's."""
     rng = np.random.default_rng(seed)
-    activity = np.minimum(_counts(USER_COUNTS, users, rng).round().astype(int), items)
+    activity = (_counts(USER_COUNTS, users, rng) * items / ITEMS).round().astype(int).clip(1)
     popularity = _counts(ITEM_COUNTS, items, rng)
     wheel = np.repeat(np.arange(items), np.ceil(popularity / popularity.mean() * 200).astype(int))
     item_bias, item_taste = rng.normal(0, 0.4, items), rng.normal(0, 1, (items, RANK))
@@ -76,8 +78,15 @@ def blocks(users=USERS, items=ITEMS, seed=0):
         })  # fmt: skip
 
 
-def table(users=USERS, items=ITEMS, seed=0):
-    return pa.concat_tables(blocks(users, items, seed))
+def dataset(folder, users=USERS, items=ITEMS, **options):
+    """Prepare the ratings in `folder`, unless that has been done."""
+    if not folder.exists():
+        distrec.prepare(pa.concat_tables(blocks(users, items)), folder, quiet=True, **options)
+    return folder
+
+
+def twentieth(folder):
+    return dataset(folder / "twentieth", USERS // 20)
 
 
 def write_csv(path, users=USERS):

@@ -1,13 +1,11 @@
-"""Time and memory at Netflix size, on synthetic ratings. Needs about 12 GB in FOLDER.
+"""Time and memory at Netflix size, on synthetic ratings. Needs about 12 GB of disk.
 
-    python -m benchmarks.scale FOLDER [PART...]
+    python -m benchmarks.scale [PART...]
 
-Each part uses what the parts before it left in FOLDER.
+Each part uses what the parts before it left in the folder.
 """
 
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,16 +16,8 @@ from benchmarks import commands, netflix_shape
 from distrec.data.rows import Rows
 
 # The published network. Re-feeding is left out, since it changes the time of a step and no more.
-EPOCH = (
-    "--job",
-    "deepae-netflix",
-    "--epochs",
-    1,
-    "--set",
-    "model.refeed=0",
-    "--set",
-    "train.lr=0.001",
-)
+SETTINGS = {"train.epochs": 1, "model.refeed": 0, "train.lr": 0.001}
+EPOCH = "--job", "deepae-netflix", *commands.sets(SETTINGS)
 
 
 def prepare(folder):
@@ -102,8 +92,5 @@ def recommend(folder):
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (prepare, train, workers, wide, recommend)}
-    Path(sys.argv[1]).mkdir(exist_ok=True)
     print("| | seconds | peak GB | |")
-    for name in sys.argv[2:] or parts:
-        parts[name](Path(sys.argv[1]))
+    commands.run_parts(__doc__, prepare, train, workers, wide, recommend)

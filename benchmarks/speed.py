@@ -1,75 +1,139 @@
-"""An epoch through `distrec train`, against the dense twin, on synthetic Netflix-shaped data.
+"""distrec's own commands against dense PyTorch and implicit, in one process each.
 
-    python -m benchmarks.speed [--share 0.05] [--device cpu|cuda]
+    python -m benchmarks.speed [PART...]
 
-Both train the published network at batch 128. The twin's batches are built beforehand, while
-distrec's time includes feeding its own.
+The data is synthetic and Netflix-shaped, except for ML-1M. The parts use a GPU if there is one.
+distrec's times include feeding its batches.
 """
 
-import argparse
-import statistics
+import math
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from upath import UPath
 
 import distrec
-from benchmarks import commands, netflix_shape
+from benchmarks import commands, dense, netflix_shape
 from distrec.data.dataset import Dataset
-from distrec.data.rows import Split
-from tests import twin
+from distrec.data.rows import Rows, Split
 
-BATCH, TWIN_STEPS, RATE = 128, 30, 0.001
-
-
-def twin_step_seconds(dataset, refeed, device):
-    width, rng = dataset.manifest.items, np.random.default_rng(0)
-    model = twin.DenseDeepAE(width, [512, 512, 1024], dropout=0.8).to(device)
-    update = twin.with_optimizer(torch.optim.SGD(model.parameters(), RATE, momentum=0.9))
-    users = (rng.choice(dataset.manifest.users, BATCH, replace=False) for _ in range(TWIN_STEPS))
-    rows = (dataset.table("users").take(ids).only(Split.TRAIN) for ids in users)
-    batches = [[part.to(device) for part in twin.dense(each, width)] for each in rows]
-    times = []
-    for batch in batches[:5] + batches:
-        start = time.perf_counter()
-        twin.train_step(model, update, *batch, refeed)
-        torch.get_device_module(device).synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[5:])
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+HEADER = "| | baseline | distrec | ratio | |"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--share", type=float, default=0.05, help="of Netflix's users")
-    parser.add_argument("--device", default="cpu")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        data = Path(scratch, "data")
-        distrec.prepare(netflix_shape.table(round(netflix_shape.USERS * options.share)), data)
-        dataset = Dataset(UPath(data))
-        steps = -(-dataset.manifest.users // BATCH)
-        print("| re-feeding | precision | dense step | distrec step | ratio | validation RMSE |")
-        for refeed, precision in (0, "float32"), (1, "auto"), (1, "float32"):
-            run = Path(scratch, f"run-{refeed}-{precision}")
-            settings = f"model.refeed={refeed}", f"train.lr={RATE}", f"train.precision={precision}"
+def compare(label, theirs, ours, unit="ms", note=""):
+    shown = (f"{value * {'ms': 1e3, 's': 1}[unit]:,.1f} {unit}" for value in (theirs, ours))
+    commands.row(label, *shown, f"{theirs / ours:.2f}×", note)
+
+
+def steps(data, side="users", batch=dense.BATCH):
+    return math.ceil(distrec.info(data)[side] / batch)
+
+
+def last_epoch(data, job, settings, epochs=2):
+    """The first epoch also loads the kernels."""
+    with tempfile.TemporaryDirectory() as run:
+        options = commands.sets({"finish.interest": 0, "train.epochs": epochs} | settings)
+        commands.distrec("train", data, "--out", run, "--job", job, *options)
+        return commands.epochs(run)[-1]
+
+
+def network(folder):
+    """The published network at batch 128."""
+    data = netflix_shape.twentieth(folder)
+    cases = [(0, {}), (1, {}), (1, {"train.precision": "float32"})]
+    if DEVICE == "cuda":
+        cases += [(refeed, {"train.graphs": False}) for refeed in (0, 1)]
+    ours = {}
+    for refeed, more in cases:
+        settings = {"model.refeed": refeed, "train.lr": dense.RATE} | more
+        last = last_epoch(data, "deepae-netflix", settings, 2 if DEVICE == "cpu" else 10)
+        ours.setdefault(refeed, seconds := last["seconds"] / steps(data))
+        label, note = f"refeed={refeed} {more or ''}", f"validation RMSE {last['valid_rmse']:.4f}"
+        compare(label, dense.deepae_seconds(data, refeed, DEVICE), seconds, note=note)
+    for refeed, seconds in ours.items():
+        theirs = dense.deepae_seconds(data, refeed, DEVICE, wrap=dense.compiled)
+        compare(f"refeed={refeed}, against torch.compile in bfloat16", theirs, seconds)
+
+
+def fast(folder):
+    """The fast job's whole command, against dense steps up to the published recipe's best epoch.
+
+    distrec finds that epoch, since it makes the same updates as the dense trainer.
+    """
+    if not (films := folder / "ml-1m").exists():
+        distrec.prepare(commands.public_data() / "ml-1m/train.dat.gz", films, quiet=True)
+    for data in films, netflix_shape.twentieth(folder):
+        published = folder / f"{data.name}-published"
+        commands.distrec(
+            "train",
+            data,
+            "--out",
+            published,
+            "--job",
+            "deepae-netflix",
+            "--set",
+            "train.patience=15",
+        )
+        best = distrec.load(published).run.manifest.members["deepae"]
+        theirs = best.best_epoch * steps(data) * dense.deepae_seconds(data, 1, DEVICE)
+        with tempfile.TemporaryDirectory() as run:
+            took = commands.distrec("train", data, "--out", run, "--job", "deepae-netflix-fast")
+            reached = commands.evaluate(run)["rmse"]
+        note = f"{best.validation['rmse']:.4f} at epoch {best.best_epoch}, against {reached:.4f}"
+        compare(f"fast job, {data.name}", theirs, took.seconds, "s", note)
+
+
+def wide(folder):
+    """The published REVAE, on a tenth of Netflix's item rows at their full width."""
+    data = netflix_shape.dataset(folder / "item-rows", items=netflix_shape.ITEMS // 10)
+    ours = last_epoch(data, "revae-movielens", {"train.validate_every": 2})["seconds"]
+    compare("REVAE, 480,189 wide", dense.revae_seconds(data), ours / steps(data, "items"))
+
+
+def solves(folder):
+    """Ten rounds of weighted matrix factorisation, with one objective, against implicit's ALS."""
+    from implicit.cpu.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    alpha, ridge, rounds = 4, 60, 10
+    data = netflix_shape.dataset(folder / "clicks", netflix_shape.USERS // 20, feedback="implicit")
+    dataset = Dataset(UPath(data))
+    rows = Rows.concat(list(dataset.table("users"))).only(Split.TRAIN)
+    clicks = sp.csr_matrix((rows.vals, rows.cols, rows.indptr), (len(rows), dataset.manifest.items))
+
+    def objective(u, v):
+        parts = zip(
+            np.array_split(rows.positions, 100), np.array_split(rows.cols, 100), strict=True
+        )
+        scores = np.concatenate([np.einsum("ij,ij->i", u[i], v[j]) for i, j in parts])
+        u, v, scores = (x.astype(float) for x in (u, v, scores))
+        entries = (alpha * (1 - scores) ** 2 - scores**2).sum()
+        return entries + ((u.T @ u) * (v.T @ v)).sum() + ridge * ((u**2).sum() + (v**2).sum())
+
+    for factors in 64, 256:
+        settings = {"model.factors": factors, "model.confidence": alpha, "model.background": 1}
+        settings |= {"model.lambda_u": ridge, "model.lambda_v": ridge, "train.put_back": 0}
+        settings |= {"train.epochs": rounds, "train.validate_every": rounds}
+        with tempfile.TemporaryDirectory() as run:
             commands.distrec(
-                "train", data, "--out", run, "--job", "deepae-netflix", "--epochs", 2,
-                "--device", options.device, *(part for s in settings for part in ("--set", s)),
-            )  # fmt: skip
-            last = commands.epochs(run)[-1]  # the first also loads the kernels
-            ours, dense = (
-                last["seconds"] / steps,
-                twin_step_seconds(dataset, refeed, options.device),
+                "train", data, "--out", run, "--model", "cidl", *commands.sets(settings)
             )
-            print(
-                f"| {refeed} | {precision} | {dense * 1e3:.1f} ms | {ours * 1e3:.1f} ms "
-                f"| {dense / ours:.2f}× | {last['valid_rmse']:.4f} |",
-                flush=True,
-            )
+            ours = sum(epoch["seconds"] for epoch in commands.epochs(run))
+            (scorer,) = distrec.load(run).served.ensemble.scorers
+            loss = objective(scorer.users.numpy(), scorer.items.numpy())
+        with threadpool_limits(1, "blas"):  # as implicit asks
+            als = AlternatingLeastSquares(factors, ridge, alpha, iterations=rounds, random_state=0)
+            start = time.perf_counter()
+            als.fit(clicks, show_progress=False)
+            theirs = time.perf_counter() - start
+        note = f"our objective is {loss / objective(als.user_factors, als.item_factors):.4f} of its"
+        compare(f"CIDL's solves, {factors} factors", theirs, ours, "s", note)
 
 
 if __name__ == "__main__":
-    main()
+    print(HEADER)
+    commands.run_parts(__doc__, network, fast, wide, solves)

@@ -1,11 +1,9 @@
-"""The shipped sweeps with 8 trials, a sweep from poor settings, and ASHA against a full search.
+"""The shipped sweeps, a sweep from poor settings, ASHA against a full search, and Tune's overhead.
 
 python -m benchmarks.sweeps [PART...]
 """
 
-import sys
-import tempfile
-from pathlib import Path
+import os
 
 import pandas as pd
 
@@ -13,55 +11,60 @@ import distrec
 from benchmarks import commands
 
 
-def tune(label, data, out, job, *settings, trials=8):
-    sets = (part for setting in settings for part in ("--set", setting))
-    took = commands.distrec("tune", data, "--job", job, "--trials", trials, "--out", out, *sets)
+def prepared(folder, feedback="explicit"):
+    """ML-100K, with its titles as text."""
+    source, data = commands.public_data() / "ml-100k", folder / f"ml-100k-{feedback}"
+    if not data.exists():
+        given = {
+            "test": source / "test.tsv",
+            "items": source / "u.item",
+            "items_encoding": "latin-1",
+        }
+        distrec.prepare(source / "train.tsv", data, feedback=feedback, quiet=True, **given)
+    return data
+
+
+def tune(label, data, job, trials, settings=None):
+    out, options = data.parent / label, commands.sets(settings or {})
+    took = commands.distrec("tune", data, "--job", job, "--trials", trials, "--out", out, *options)
     board, best = pd.read_csv(out / "leaderboard.csv"), distrec.load(out / "best")
     metric = board.columns[2]
-    untuned = board.set_index("trial")[metric][0]
-    figures = (
-        untuned,
-        board[metric][0],
-        best.run.manifest.validation[metric],
-        best.evaluate()[metric],
+    figures = [board.set_index("trial")[metric][0], board[metric][0]]
+    figures += [best.run.manifest.validation[metric], best.evaluate().get(metric, "")]
+    training = board["seconds"].sum() / (took.seconds * os.cpu_count())
+    commands.row(label, metric, *figures, board["epochs"].sum(), took.seconds, f"{training:.0%}")
+    return board
+
+
+def shipped(folder):
+    for name in "deepae", "revae", "cidl":
+        data = prepared(folder, "implicit" if name == "cidl" else "explicit")
+        tune(name, data, f"sweeps/{name}", 8)
+
+
+def poor(folder):
+    untuned = distrec.train(prepared(folder), folder / "defaults", quiet=True)
+    commands.row("defaults", "rmse", "", "", "", untuned.evaluate()["rmse"])
+    start = {"train.lr": 0.0003, "model.dropout": 0.8, "model.layers": [16]}
+    tune("from poor settings", prepared(folder), "sweeps/deepae", 24, start)
+
+
+def asha(folder):
+    for on in False, True:
+        settings = {"search.algorithm": "random", "search.asha": on}
+        tune(f"random search, asha={on}", prepared(folder), "sweeps/deepae", 24, settings)
+
+
+def overhead(folder):
+    """Trials of about 30 s on ML-1M, which differ only in their seeds."""
+    job, data = folder / "seeds.yaml", folder / "overhead-data"
+    job.write_text(
+        "train: {epochs: 90, validate_every: 15}\nspace: {train.seed: {integer: [1, 999]}}"
     )
-    commands.row(label, metric, *map(float, figures), board["epochs"].sum(), took.seconds)
-
-
-def shipped(stars, clicks, folder):
-    for name, data in ("deepae", stars), ("revae", stars), ("cidl", clicks):
-        tune(name, data, folder / name, f"sweeps/{name}")
-
-
-def poor(stars, clicks, folder):
-    commands.row(
-        "defaults",
-        "rmse",
-        "",
-        "",
-        "",
-        distrec.train(stars, folder / "d", quiet=True).evaluate()["rmse"],
-    )
-    start = "train.lr=0.0003", "model.dropout=0.8", "model.layers=[16]"
-    tune("from poor settings", stars, folder / "poor", "sweeps/deepae", *start, trials=24)
-
-
-def asha(stars, clicks, folder):
-    for on in ("false", "true"):
-        settings = "search.algorithm=random", f"search.asha={on}"
-        tune(f"random search, asha={on}", stars, folder / on, "sweeps/deepae", *settings, trials=24)
+    distrec.prepare(commands.public_data() / "ml-1m/train.dat.gz", data, quiet=True)
+    commands.row("a trial's seconds", tune("overhead", data, job, 10)["seconds"].mean())
 
 
 if __name__ == "__main__":
-    parts, data = {f.__name__: f for f in (shipped, poor, asha)}, commands.public_data() / "ml-100k"
-    print(
-        "| sweep | metric | untuned | leaderboard's best | SWEEP/best | test | epochs | seconds |"
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        stars, clicks = Path(scratch, "stars"), Path(scratch, "clicks")
-        shared = {"test": data / "test.tsv", "quiet": True}
-        distrec.prepare(data / "train.tsv", stars, **shared)
-        text = {"items": data / "u.item", "items_encoding": "latin-1"}
-        distrec.prepare(data / "train.tsv", clicks, feedback="implicit", **text, **shared)
-        for name in sys.argv[1:] or parts:
-            parts[name](stars, clicks, Path(scratch))
+    print("| sweep | metric | untuned | best | SWEEP/best | test | epochs | seconds | training |")
+    commands.run_parts(__doc__, shipped, poor, asha, overhead)

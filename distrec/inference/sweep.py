@@ -1,5 +1,6 @@
 """The sweep folder: its trials, and its leaderboard."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -39,6 +40,9 @@ class Sweep:
     def trial_run(self, number: int) -> Run:
         return Run(self.folder / "trials" / f"{number:04}")
 
+    def kept_run(self, number: int) -> Run:
+        return Run(self.folder / "runs" / f"{number:04}")
+
     def record(self, trial: Trial) -> None:
         storage.write_json(self.trial_run(trial.number).folder / "trial.json", trial.model_dump())
 
@@ -51,15 +55,18 @@ class Sweep:
         files = self.folder.glob("trials/*/trial.json")
         return [self.trial(number) for number in sorted(int(file.parent.name) for file in files)]
 
-    def ranked(self) -> list[Trial]:
-        """The best first. Trials that diverged or failed come last."""
+    def ranked(self, trials: Iterable[Trial] | None = None) -> list[Trial]:
+        """These trials or all, the best first. Those that diverged or failed come last."""
         sign = 1 if lower_is_better(self.describe()["metric"]) else -1
 
-        def place(trial: Trial) -> tuple[bool, bool, float]:
+        def place(trial: Trial) -> tuple[bool, bool, float, int]:
             sound = trial.status in ("finished", "stopped")
-            return not sound, trial.score is None, sign * (trial.score or 0)
+            return not sound, trial.score is None, sign * (trial.score or 0), trial.number
 
-        return sorted(self.trials(), key=place)
+        return sorted(self.trials() if trials is None else trials, key=place)
+
+    def leader(self, trials: Iterable[Trial] | None = None) -> Trial | None:
+        return next((trial for trial in self.ranked(trials) if trial.status == "finished"), None)
 
     def rows(self) -> list[dict[str, Any]]:
         """The leaderboard."""

@@ -27,6 +27,8 @@ class Search(Settings):
     """The share of its epochs that a trial trains for before ASHA may stop it."""
     reduction: float = Field(3.0, gt=1)
     """ASHA keeps one in this many trials at each rung."""
+    keep: bool = False
+    """Finish every trial as a run in `runs/`, to evaluate or report on."""
     cpus: PositiveInt = 1
     """The CPUs of a trial, or of each of its workers."""
     gpus: float = Field(1.0, gt=0, le=1)
@@ -36,7 +38,10 @@ class Search(Settings):
 
 
 class Axis(Settings):
-    """The values of one setting. A plain list stands for `choice`."""
+    """The values of one setting. A plain list stands for `choice`.
+
+    The setting may be a whole group, such as `model`, with a list of alternatives to lay over it.
+    """
 
     choice: list[Any] | None = Field(None, min_length=1)
     """One of these values."""

@@ -29,7 +29,7 @@ class Proposer:
         progress: Progress,
     ) -> None:
         self.sweep, self.space, self.search, self.progress = sweep, space, search, progress
-        self.untuned = {key: untuned.get(key) for key in space}
+        self.untuned = {key: untuned.get(key, {}) for key in space}
         self.metric = sweep.describe()["metric"]
         self.sign = 1 if lower_is_better(self.metric) else -1
         self.trials = {trial.number: trial for trial in sweep.trials()}
@@ -72,9 +72,8 @@ class Proposer:
             f"epoch(s){figure}. {trial.problem}".strip()
         )
         # Only the leader's checkpoint is of further use.
-        ended = [t for t in self.trials.values() if t.status == "finished" and t.score is not None]
-        leader = min(ended, key=lambda t: (self.sign * (t.score or 0), t.number), default=None)
-        for each in [trial, *ended]:
+        leader = self.sweep.leader(self.trials.values())
+        for each in [trial, *(t for t in self.trials.values() if t.status == "finished")]:
             if each is not leader:
                 storage.remove(self.sweep.trial_run(each.number).folder / "members")
 

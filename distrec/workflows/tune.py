@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from distrec import storage
@@ -19,7 +20,8 @@ from distrec.distributed.cluster import (
 from distrec.distributed.tune import Report, run_trials
 from distrec.errors import DistrecError, DivergedError
 from distrec.inference.metrics import default_metric, lower_is_better
-from distrec.inference.run import read_records
+from distrec.inference.panel import panel_users
+from distrec.inference.run import Run, read_records
 from distrec.inference.sweep import FORMAT, Sweep, Trial
 from distrec.progress import Progress
 from distrec.settings.base import dotted, merge, nested
@@ -67,7 +69,7 @@ def tune(
                 )
         check_visible(dataset.folder / MANIFEST, sweep.description)
         proposer = Proposer(sweep, space, search, dotted(untuned.as_request()), progress)
-        trials = _Trials(sweep, dataset, request, compute)
+        trials = _Trials(sweep, dataset, request, compute, search.keep)
         if proposer.has_more:
             run_trials(proposer, trials.run, search, each, min(room, search.concurrency or room))
         _finish(sweep, trials, each, progress)
@@ -82,6 +84,7 @@ class _Trials:
     dataset: Dataset
     request: Request
     compute: Compute
+    keep: bool
 
     def job(self, trial: Trial) -> Job:
         return defaults.choose_job(merge(self.request, nested(trial.settings)), self.dataset)
@@ -112,12 +115,25 @@ class _Trials:
             storage.write_json(run.plan, {"format": FORMAT, "job": member.model_dump(mode="json")})
             plan = Plan(run, self.dataset, {member.model.name: member}, trial=True)
             execute(plan, self.compute, Controls(observe))
+            if self.keep:
+                self.finish(trial, self.sweep.kept_run(trial.number))
             trial.status = "finished"
         except DivergedError:
             trial.status = "diverged"
         except DistrecError as error:
             trial.status, trial.problem = "failed", str(error)
         self.sweep.record(trial)
+
+    def finish(self, trial: Trial, run: Run) -> None:
+        """Make a run of a trial. It goes on from the trial's checkpoint, to put validation back."""
+        job, source = self.job(trial), self.sweep.trial_run(trial.number)
+        request, name = job.as_request(), job.blend[0].model.name
+        if not run.plan.exists():
+            claim(run, self.dataset, request, self.compute, None)
+            storage.copy(source.metrics, run.metrics)
+            for file in sorted(storage.contents(source.member(name).folder), key=str, reverse=True):
+                storage.copy(file, run.member(name).folder / file.name)
+        train(self.dataset.folder, run.folder, request, {}, self.compute, Progress(quiet=True))
 
 
 def _read(
@@ -130,7 +146,9 @@ def _read(
     axes = parse_space(space, search)
     if "blend" in request:
         raise DistrecError("A sweep tunes one model. Tune each member, then blend the winners.")
-    defaults.check_names(check_request(merge(request, nested(dict.fromkeys(axes)))))
+    for key, axis in axes.items():
+        for value in axis.choice or [None]:
+            defaults.check_names(check_request(merge(request, nested({key: value}))))
     # The winner is left as it was ranked.
     base = {"finish": {"calibrate": False}}
     return (
@@ -162,8 +180,11 @@ def _describe(
         },
         "search": search.model_dump(include={"algorithm", "asha", "grace", "reduction", "seed"}),
     }
-    if not dataset.manifest.valid:
-        raise DistrecError("This dataset has no validation ratings to rank trials on.")
+    if not (search.keep or (len(panel_users(dataset)) if ranks else dataset.manifest.valid)):
+        raise DistrecError(
+            "No user has both train and validation ratings, so trials cannot be ranked. Prepare "
+            "the data with --valid, or pass --set search.keep=true and compare the runs yourself."
+        )
     if sweep.description.exists():
         check_same(sweep.folder, sweep.describe(), description)
     storage.write_json(sweep.description, description)
@@ -175,31 +196,16 @@ def _finish(sweep: Sweep, trials: _Trials, each: Placement, progress: Progress) 
     writer.writeheader()
     writer.writerows(rows)
     storage.write_text(sweep.leaderboard, text.getvalue())
-    winner = next(
-        (t for t in sweep.ranked() if t.status == "finished" and t.score is not None), None
-    )
-    if winner is None:
+    if (winner := sweep.leader()) is None:
         problem = next((trial.problem for trial in sweep.trials() if trial.problem), "")
-        raise DistrecError(f"No trial finished with a score. See {sweep.leaderboard}. {problem}")
-    job, best = trials.job(winner), sweep.best
-    request, name = job.as_request(), job.blend[0].model.name
+        raise DistrecError(f"No trial finished. See {sweep.leaderboard}. {problem}")
+    best, request = sweep.best, trials.job(winner).as_request()
     if best.plan.exists() and storage.read_manifest(best.plan, FORMAT)["request"] != request:
         # More trials have found a better winner. The earlier one is kept.
         count = len(list(sweep.folder.glob("earlier-best-*")))
-        best.folder.fs.mv(
-            best.folder.path, (sweep.folder / f"earlier-best-{count + 1}").path, recursive=True
-        )
-    if not best.plan.exists():
-        claim(best, trials.dataset, request, trials.compute, None)
-        # The winner goes on from its trial's checkpoint, to put validation back.
-        source = sweep.trial_run(winner.number)
-        storage.copy(source.metrics, best.metrics)
-        for file in sorted(storage.contents(source.member(name).folder), key=str, reverse=True):
-            storage.copy(file, best.member(name).folder / file.name)
-    storage.copy(best.job, sweep.best_job)
+        earlier = sweep.folder / f"earlier-best-{count + 1}"
+        best.folder.fs.mv(best.folder.path, earlier.path, recursive=True)
     progress.note(f"Finishing trial {winner.number} as {best.folder}.")
-
-    def finish() -> None:
-        train(trials.dataset.folder, best.folder, request, {}, trials.compute, Progress(quiet=True))
-
-    on_a_node(finish, each)  # the driver's own node may be too small, or have no GPU
+    # The driver's own node may be too small, or have no GPU.
+    on_a_node(partial(trials.finish, winner, best), each)
+    storage.copy(best.job, sweep.best_job)

@@ -1,0 +1,96 @@
+"""Two Ray workers against one and against stock DDP, and what that suggests for many GPUs.
+
+    python -m benchmarks.workers
+
+The published network without re-feeding, on synthetic data. Each worker has one thread and 128
+rows a step. Bytes are read off the loopback interface, so nothing else may be using it.
+"""
+
+import json
+import tempfile
+import threading
+import time
+
+import numpy as np
+import psutil
+from ray.train import RunConfig, ScalingConfig, get_context
+from ray.train.torch import TorchTrainer, prepare_model
+
+from benchmarks import commands, dense, netflix_shape, speed
+from distrec.distributed.cluster import connected
+
+MIDDLE_BYTES = 4 * 2 * (512 * 512 + 512 * 1024)  # the layers whose gradients are summed
+
+
+def loopback_bytes():
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+
+
+def distrec_step(data, workers):
+    """The seconds and bytes of a step, in the epochs after the first."""
+    samples, done, batch = [], threading.Event(), workers * dense.BATCH
+
+    def sample():
+        while not done.wait(0.05):
+            samples.append((time.time(), loopback_bytes()))
+
+    threading.Thread(target=sample, daemon=True).start()
+    settings = {"model.refeed": 0, "train.lr": dense.RATE, "train.batch_size": batch}
+    settings |= {"train.epochs": 4, "train.validate_every": 4, "finish.interest": 0}
+    with tempfile.TemporaryDirectory() as run:
+        options = "--job", "deepae-netflix", "--workers", workers, "--cpus-per-worker", 1
+        commands.distrec("train", data, "--out", run, *options, *commands.sets(settings))
+        first, *later = commands.epochs(run)
+    done.set()
+    before, after = np.interp([first["time"], later[-1]["time"]], *zip(*samples, strict=True))
+    steps = len(later) * speed.steps(data, batch=batch)
+    return sum(epoch["seconds"] for epoch in later) / steps, (after - before) / steps
+
+
+def ddp_step(data, folder):
+    def work():
+        rank = get_context().get_world_rank()
+        batches = dense.batches(data, "users", 25, seed=rank)
+        step, before = dense.deepae_step(batches, 0, prepare_model), loopback_bytes()
+        seconds = dense.step_seconds(step, batches, 5)
+        (folder / f"ddp-{rank}.json").write_text(
+            json.dumps([seconds, (loopback_bytes() - before) / 30])
+        )
+
+    with connected():
+        config = RunConfig(storage_path=str(folder))
+        TorchTrainer(work, scaling_config=ScalingConfig(num_workers=2), run_config=config).fit()
+    return json.loads((folder / "ddp-0.json").read_text())
+
+
+def estimate(one, two, sent):
+    """Amdahl's law, from the step of one worker and of two. An estimate, not a measurement.
+
+    Each added worker is taken to add to every worker's step what the second added here. That
+    overstates it, since touched rows overlap more and more, and loopback uses the same cores.
+    """
+    factors = sent / 2 - MIDDLE_BYTES
+    print("| workers | estimated rows a second, against one worker | MB that each receives |")
+    for n in 2, 8, 64:
+        received = 2 * (n - 1) / n * MIDDLE_BYTES + (n - 1) * factors
+        commands.row(n, n * one / (one + (n - 1) * (two - one)), received / 1e6)
+
+
+def workers(folder):
+    data = netflix_shape.twentieth(folder)
+    (one, _), (two, sent) = distrec_step(data, 1), distrec_step(data, 2)
+    ddp, ddp_sent = ddp_step(data, folder)
+    print(speed.HEADER)
+    speed.compare("two workers, against DDP", ddp, two)
+    commands.row(
+        "bytes a step",
+        f"{ddp_sent / 1e6:.1f} MB",
+        f"{sent / 1e6:.1f} MB",
+        f"{ddp_sent / sent:.1f}×",
+    )
+    speed.compare("256 rows on two workers, against one", 2 * one, two)
+    estimate(one, two, sent)
+
+
+if __name__ == "__main__":
+    commands.run_parts(__doc__, workers)

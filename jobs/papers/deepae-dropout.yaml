@@ -1,0 +1,8 @@
+# Kuchaiev and Ginsburg: the large network overfits without heavy dropout on its code.
+extends: deepae-netflix
+model: {refeed: 0}
+train: {lr: 0.001}
+finish: {interest: 0}
+search: {algorithm: grid, keep: true}
+space:
+  model.dropout: [0, 0.5, 0.65, 0.8]
