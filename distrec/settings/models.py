@@ -99,7 +99,7 @@ class CIDLSettings(Settings):
     """The activation of those layers, and of a reconstructing network's code and output."""
     text_loss: Literal["reconstruction", "contrastive"] = "contrastive"
     """Rebuild the bag of words, or match two random halves of it."""
-    temperature: float = Field(0.115, gt=0)
+    temperature: float = Field(0.13, gt=0)
     """The temperature of the contrastive loss."""
     corruption: float = Field(0.3, ge=0, lt=1)
     """The share of a reconstructing network's inputs that is masked."""
@@ -113,7 +113,7 @@ class CIDLSettings(Settings):
     """The precision of user vectors around their prior mean."""
     lambda_v: float = Field(1.0, gt=0)
     """The precision of item vectors around their text's code."""
-    lambda_n: float = Field(0.06, ge=0)
+    lambda_n: float = Field(0.2, ge=0)
     """The weight of the text loss."""
     lambda_w: float = Field(0.0, ge=0)
     """The precision of the network's weights around 0."""
