@@ -38,9 +38,18 @@ def is_local(path: UPath) -> bool:
     return path.protocol in ("", "file", "local")
 
 
+def may_write(folder: UPath) -> bool:
+    return not is_local(folder) or os.access(folder.path, os.W_OK)
+
+
 def make_folder(path: UPath) -> None:
     """Object stores have no folders to make."""
     if is_local(path):
+        if "working_dir_files" in path.parts:
+            raise DistrecError(
+                f"{path} is inside the Ray job's upload, which Ray deletes. "
+                "Give --out a URL or an absolute path."
+            )
         path.mkdir(parents=True, exist_ok=True)
 
 
@@ -56,6 +65,12 @@ def contents(folder: UPath) -> list[UPath]:
 def remove(path: UPath) -> None:
     if path.exists():
         path.fs.rm(path.path, recursive=True)
+
+
+def remove_drafts(folder: UPath) -> None:
+    """Clear away what killed processes left half written."""
+    for draft in folder.glob(f".*{_PARTIAL}"):
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ def main() -> None:
     """Run a command. A user's mistake ends with a message and no traceback."""
     from distrec.cli.commands import app
 
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="distrec")
     except DistrecError as error:

@@ -77,6 +77,7 @@ class Loop:
             summary = MemberSummary(best_epoch=at.best_epoch, validation=at.best, learned=put_back)
             storage.write_json(self.files.summary, summary.model_dump())
             storage.remove(self.files.checkpoint)
+            storage.remove_drafts(self.files.folder)
 
     def save(self) -> None:
         if self.leads:

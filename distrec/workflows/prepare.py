@@ -30,14 +30,17 @@ def prepare(ratings: Any, out: storage.Location, options: Preparing, progress: P
 def dataset_from(
     source: Any, options: Mapping[str, Any], implied: Mapping[str, Any], progress: Progress
 ) -> Iterator[tuple[Dataset, bool]]:
-    """A dataset as it is, or ratings prepared. Also whether it outlasts the block."""
+    """A dataset as it is, or ratings prepared. Also whether training can use it in place.
+
+    For that it must outlast the block, and be able to take item rows.
+    """
     if isinstance(source, list | tuple) and len(source) == 1:
         (source,) = source
     if isinstance(source, storage.LOCATION_TYPES) and Dataset.is_at(storage.locate(source)):
         if options:
             option = spelt("--", next(iter(options)))
             raise DistrecError(f"{source} is prepared already, so {option} cannot apply to it.")
-        yield Dataset(storage.locate(source)), True
+        yield Dataset(folder := storage.locate(source)), storage.may_write(folder)
     else:
         with prepared(source, Preparing.parse({**implied, **options}, "--"), progress) as dataset:
             yield dataset, False

@@ -64,11 +64,11 @@ def train(
         if earlier:
             data = earlier.manifest.data
             implied = {"feedback": data.feedback, "threshold": data.threshold}
-        dataset, lasting = stack.enter_context(dataset_from(source, preparing, implied, progress))
+        dataset, in_place = stack.enter_context(dataset_from(source, preparing, implied, progress))
         if earlier:
             scratch = UPath(stack.enter_context(tempfile.TemporaryDirectory(prefix="distrec-")))
             learned = Split(earlier.manifest.learned)
-            dataset, lasting = extend(dataset, earlier.dataset, learned, scratch), False
+            dataset, in_place = extend(dataset, earlier.dataset, learned, scratch), False
         job = claim(run, dataset, request, compute, earlier)
         if run.is_finished:
             progress.note(f"{out} already holds this run, finished.")
@@ -76,7 +76,7 @@ def train(
         if not Dataset.is_at(run.data):
             dataset.copy_to(run.data)
         members = defaults.named_members(job, dataset)
-        plan = Plan(run, dataset if lasting else run.dataset, members, job.finish.refit, earlier)
+        plan = Plan(run, dataset if in_place else run.dataset, members, job.finish.refit, earlier)
         controls = Controls(partial(show, progress))
         stack.callback(progress.clear)
         with stopping_on_sigterm(controls):

@@ -57,11 +57,11 @@ def tune(
     compute = compute.model_copy(update={"cpus_per_worker": compute.cpus_per_worker or search.cpus})
     with connected():
         each, room = _room(compute, search, progress)
-        with dataset_from(source, preparing, implied, progress) as (dataset, lasting):
+        with dataset_from(source, preparing, implied, progress) as (dataset, in_place):
             untuned = defaults.choose_job(request, dataset, single=True)
             request = merge({"model": {"name": untuned.blend[0].model.name}}, request)
             _describe(sweep, dataset, request, space, search)
-            if not lasting:
+            if not in_place:
                 dataset = (
                     Dataset(sweep.data)
                     if Dataset.is_at(sweep.data)

@@ -79,6 +79,7 @@ TEXTS = {
     "RecBole names": headed("user_id:token,item_id:token,rating:float,timestamp:float", sep="\t"),
     "float ids": CLEAN.astype({"user": float}).to_csv(index=False),
     "milliseconds": CLEAN.assign(time=CLEAN["time"] * 1000).to_csv(index=False),
+    "a spreadsheet's days": CLEAN.assign(time=CLEAN["time"] // 86_400 + 25_569).to_csv(index=False),
     "ISO dates": dated("%Y-%m-%d"),
     "ISO times": dated("%Y-%m-%dT01:00:00+01:00"),
     "compact dates": dated("%Y%m%d"),

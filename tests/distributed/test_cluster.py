@@ -80,6 +80,33 @@ def test_a_job_that_fails_says_so(cluster, s3, data):
     assert "the cluster has at most 2 CPUs" in result.stdout
 
 
+def test_a_job_will_not_write_into_its_upload(cluster, data):
+    result = submit(cluster, "train", data, "--out", "runs/lost")
+    assert result.returncode != 0
+    assert "inside the Ray job's upload" in result.stdout
+
+
+def test_a_folder_that_other_nodes_cannot_see_is_refused(stars):
+    result = cli("train", stars, "--out", "memory://only-here", "--workers", 2)
+    assert (result.returncode, "cannot see memory://only-here" in result.stderr) == (1, True)
+
+
+def test_a_sweep_keeps_its_runs_and_varies_a_whole_group(ratings, tmp_path):
+    """With one item a user there is nothing to rank trials on, but the runs can still be kept."""
+    distrec.prepare(ratings, data := tmp_path / "data", feedback="implicit", per_user=1, quiet=True)
+    sweep = {"model": {"name": "cidl", "factors": 4}, "search": {"algorithm": "grid"}}
+    sweep["space"] = {"model": [{"factors": 2, "solver": "sgd"}]}
+    (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(sweep))
+    command = "tune", data, "--job", tmp_path / "sweep.yaml", "--out", tmp_path / "out"
+    assert "trials cannot be ranked" in cli(*command).stderr
+    result = cli(*command, "--set", "search.keep=true")
+    assert result.returncode == 0, result.stderr
+    runs = [distrec.load(folder) for folder in sorted(tmp_path.glob("out/runs/*"))]
+    models = [run.run.manifest.job["model"] for run in runs]
+    assert [(model["factors"], model["solver"]) for model in models] == [(4, "map"), (2, "sgd")]
+    assert distrec.load(tmp_path / "out/best").evaluate() == runs[0].evaluate()
+
+
 def test_a_submitted_sweep(cluster, s3, data, tmp_path):
     result = submit(
         cluster,

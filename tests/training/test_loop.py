@@ -114,7 +114,9 @@ def test_a_failed_write_keeps_the_checkpoint_before_it(stars, tmp_path, monkeypa
     assert [path.name for path in (tmp_path / "members/deepae").iterdir()] == [
         "checkpoint.safetensors"
     ]
+    (draft := tmp_path / "members/deepae/.checkpoint.safetensors.0.partial").write_bytes(b"killed")
     assert distrec.train(stars, tmp_path, settings=EVERY_STEP, quiet=True).run.is_finished
+    assert not draft.exists()
 
 
 def test_a_model_that_cannot_fit_is_refused_at_once(stars, tmp_path, monkeypatch):

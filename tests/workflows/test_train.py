@@ -155,3 +155,10 @@ def test_going_on_from_a_run(ratings, items, tmp_path, options, overlap):
     result = second.evaluate()
     assert result["ndcg@10"] > 1.2 * result["baseline_ndcg@10"]
     assert options or result["rmse"] < 0.95 * result["baseline_rmse"]
+
+
+def test_a_dataset_that_cannot_be_written_to_is_left_alone(ratings, tmp_path, monkeypatch):
+    distrec.prepare(ratings, data := tmp_path / "data", quiet=True)
+    monkeypatch.setattr(distrec.storage, "may_write", lambda folder: False)  # root always may
+    distrec.train(data, tmp_path / "run", epochs=2, settings={"model.rows": "items"}, quiet=True)
+    assert not (data / "item-rows").exists()

@@ -15,6 +15,7 @@ from distrec.errors import DistrecError
 NO_TIME = np.iinfo(np.int64).min
 LONGEST_ID = 1024  # bytes
 DAY = 86_400_000  # times are milliseconds since 1970, in UTC
+_DAY_OF_1970 = 25_569  # as spreadsheets count days, where 32,874 is 1990 and 54,789 is 2050
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -76,6 +77,7 @@ class Clock:
 
     def __init__(self, time_format: str | None, where: str) -> None:
         self.format, self.where = time_format, where
+        self.counts_days: bool | None = None
 
     def times(self, column: pa.Array) -> NDArray[np.int64]:
         """NO_TIME where a value is not a time."""
@@ -90,7 +92,10 @@ class Clock:
             elif (
                 2 * len(known) >= pc.sum(pc.not_equal(text(column[:1000]), ""), min_count=0).as_py()
             ):
-                return _from_epoch(numbers(column))
+                if self.counts_days is None and len(known):
+                    self.counts_days = bool(((known > 32_874) & (known < 54_789)).all())
+                counts = numbers(column)
+                return _from_epoch((counts - _DAY_OF_1970) * 86_400 if self.counts_days else counts)
         distinct = text(column).dictionary_encode()
         self.format = self.format or self._choose_format(distinct.dictionary)
         return _from_dates(distinct.dictionary, self.format)[distinct.indices.to_numpy()]

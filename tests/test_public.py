@@ -1,0 +1,15 @@
+"""The accuracy that the docs promise, on the smallest public data set."""
+
+import pytest
+
+import distrec
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "most"), [(None, 0.870), ("revae", 0.871)])
+def test_ml_100k(public, tmp_path, model, most):
+    train, test = (public / "ml-100k" / name for name in ("train.tsv", "test.tsv"))
+    result = distrec.train(train, tmp_path, test=test, model=model, quiet=True).evaluate()
+    assert result["ratings"] == 10_000
+    assert result["rmse"] <= most
+    assert result["ndcg@10"] > result["baseline_ndcg@10"]
