@@ -11,7 +11,7 @@ import torch
 from ray.data import ActorPoolStrategy, DataContext, Dataset, TaskPoolStrategy
 
 from distrec.data.shards import Shards
-from distrec.distributed.cluster import Placement
+from distrec.distributed.placement import Placement
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -16,9 +16,10 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from distrec.data.dataset import MANIFEST
 from distrec.data.feed import Feed
-from distrec.distributed.cluster import Placement, check_visible, on_this_node, place
+from distrec.distributed.cluster import check_visible, on_this_node
 from distrec.distributed.data import stream_shards
 from distrec.distributed.group import TorchGroup
+from distrec.distributed.placement import Placement, place
 from distrec.errors import DistrecError, Stopped
 from distrec.settings.compute import Compute
 from distrec.training.logs import Status
@@ -96,7 +97,7 @@ def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
     scaling = ScalingConfig(
         num_workers=placement.workers,
         use_gpu=bool(placement.gpus),
-        resources_per_worker={"CPU": placement.cpus} | ({"GPU": 1} if placement.gpus else {}),
+        resources_per_worker=placement.resources,
     )
     errors: list[Exception] = []
     # Checkpoints go to the run's folder, so what Ray keeps is not needed afterwards.
@@ -113,9 +114,10 @@ def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
             while not done:
                 done = bool(wait([fitting], _POLL_SECONDS).done)
                 for event in ray.get(mailbox.collect.remote(controls.stop.is_set())):
-                    errors.append(event) if isinstance(event, Exception) else controls.observe(
-                        event
-                    )
+                    if isinstance(event, Exception):
+                        errors.append(event)
+                    else:
+                        controls.observe(event)
         finally:
             # Without their mailbox the workers fail, which frees their resources.
             ray.kill(mailbox)

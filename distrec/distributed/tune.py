@@ -12,7 +12,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from distrec.distributed.cluster import Placement
+from distrec.distributed.placement import Placement
 from distrec.settings.sweep import Search
 
 Report = Callable[[float, float], None]

@@ -30,7 +30,9 @@ _COPIES = 5  # of a weight: itself, two moments, the best so far and the scorer'
 _TUNED_TOUCHES = 50  # the updates that a wide row had in an epoch, at most, where decay was tuned
 
 
-def autoencoder_recipe(shape: Shape, asked: Request, width: int | None) -> tuple[int, Request]:
+def autoencoder_recipe(
+    shape: Shape, asked: Request, width: int | None = None
+) -> tuple[int, Request]:
     """The hidden width, unless it is given, and the settings that DeepAE and REVAE share."""
     side = asked["model"].get("rows") or _orientation(shape, asked)
     rows, columns = (shape.users, shape.items)[:: 1 if side == "users" else -1]

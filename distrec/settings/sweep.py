@@ -20,7 +20,7 @@ class Search(Settings):
     seconds: PositiveFloat | None = None
     """Start no trial after this long."""
     concurrency: PositiveInt | None = None
-    """The most trials at once. By default as many as fit."""
+    """The most trials at once. By default what fits, or 4 on a cluster that can grow."""
     asha: bool = False
     """Stop trials that fall behind."""
     grace: float = Field(0.25, gt=0, le=1)

@@ -69,8 +69,9 @@ def _on_ray(
     compute: Compute,
     counts: Counter[str],
 ) -> Iterator[pa.Table]:
-    from distrec.distributed.cluster import check_visible, connected, place
+    from distrec.distributed.cluster import check_visible, connected
     from distrec.distributed.data import map_on_workers
+    from distrec.distributed.placement import place
 
     with connected():
         placement = place(compute.model_copy(update={"device": "cpu"}), 0, model.progress.note)

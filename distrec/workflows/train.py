@@ -54,10 +54,11 @@ def train(
     defaults.check_names(request)
     with ExitStack() as stack:
         if compute.workers:
-            from distrec.distributed.cluster import connected, place
+            from distrec.distributed.cluster import connected
+            from distrec.distributed.placement import place
 
             stack.enter_context(connected())
-            place(compute, 1, lambda note: None)  # refuse the impossible before any work
+            place(compute, 1, progress.note)  # refuse the impossible before any work
         else:
             local_device(compute.device)
         implied = defaults.implied_options(request)
@@ -161,7 +162,7 @@ def _continued(earlier: Run, request: Request) -> Request:
             )
         shorter = {}
         if not storage.read_manifest(earlier.plan, FORMAT)["identity"]["init"]:
-            epochs = max(round(train["epochs"] * _INIT_EPOCHS), min(train["epochs"], 4))
+            epochs = max(round(train["epochs"] * _INIT_EPOCHS), min(train["epochs"], 3))
             shorter = {"epochs": epochs, "lr": train["lr"] * _INIT_RATE, "schedule": "one-cycle"}
         members.append({"model": member["model"], "train": train | shorter})
     return merge({"blend": members, "finish": job["finish"] | {"refit": False}}, request)

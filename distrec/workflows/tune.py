@@ -9,14 +9,8 @@ from typing import Any
 
 from distrec import storage
 from distrec.data.dataset import MANIFEST, Dataset
-from distrec.distributed.cluster import (
-    Placement,
-    capacity,
-    check_visible,
-    connected,
-    on_a_node,
-    place,
-)
+from distrec.distributed.cluster import check_visible, connected, on_a_node
+from distrec.distributed.placement import Placement, capacity, place
 from distrec.distributed.tune import Report, run_trials
 from distrec.errors import DistrecError, DivergedError
 from distrec.inference.metrics import default_metric, lower_is_better
@@ -71,7 +65,7 @@ def tune(
         proposer = Proposer(sweep, space, search, dotted(untuned.as_request()), progress)
         trials = _Trials(sweep, dataset, request, compute, search.keep)
         if proposer.has_more:
-            run_trials(proposer, trials.run, search, each, min(room, search.concurrency or room))
+            run_trials(proposer, trials.run, search, each, search.concurrency or room)
         _finish(sweep, trials, each, progress)
     return sweep
 
@@ -161,8 +155,7 @@ def _read(
 def _room(compute: Compute, search: Search, progress: Progress) -> tuple[Placement, int]:
     """What Tune reserves for a trial, and how many trials the cluster can hold."""
     one = place(compute, 1 if compute.workers else search.gpus, progress.note)
-    room = max(1, capacity(one) // one.workers)
-    return Placement(1, 0, 0) if compute.workers else one, room
+    return Placement(1, 0, 0) if compute.workers else one, capacity(one)
 
 
 def _describe(

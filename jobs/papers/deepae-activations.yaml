@@ -1,7 +1,8 @@
 # Kuchaiev and Ginsburg: activations with a negative part and no upper bound do best.
 extends: deepae-netflix
 model: {layers: [128, 128], dropout: 0, refeed: 0}
-train: {lr: 0.001}
+# A high rate, since small data sets have a hundredth of Netflix's steps in an epoch.
+train: {lr: 0.02, epochs: 80, validate_every: 2}
 finish: {interest: 0}
 search: {algorithm: grid, keep: true}
 space:

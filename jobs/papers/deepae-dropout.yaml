@@ -1,7 +1,7 @@
 # Kuchaiev and Ginsburg: the large network overfits without heavy dropout on its code.
 extends: deepae-netflix
 model: {refeed: 0}
-train: {lr: 0.001}
+train: {lr: 0.005, epochs: 80, validate_every: 2}
 finish: {interest: 0}
 search: {algorithm: grid, keep: true}
 space:

@@ -77,7 +77,7 @@ def test_a_submitted_job_trains_on_two_nodes(cluster, s3, data, tmp_path):
 def test_a_job_that_fails_says_so(cluster, s3, data):
     result = submit(cluster, "train", data, "--out", s3(), "--workers", 3)
     assert result.returncode != 0
-    assert "the cluster has at most 2 CPUs" in result.stdout
+    assert "The cluster has 2 CPUs" in result.stdout
 
 
 def test_a_job_will_not_write_into_its_upload(cluster, data):
