@@ -1,18 +1,15 @@
 """How many workers a cluster can hold, now or once its autoscaler has added nodes."""
 
-import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ray
-from ray._private.worker import global_worker
-from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
 
+from distrec.distributed import autoscaler
 from distrec.errors import DistrecError
 from distrec.settings.compute import Compute
 
 _MOST_CPUS = 8  # that a worker takes unasked
-_ANSWER_SECONDS = 12  # the autoscaler looks at the demand every five
 _GROWING_JOBS = 4  # to ask for at once, on a cluster whose largest size is not known
 
 
@@ -35,7 +32,7 @@ def place(compute: Compute, gpu_share: float, note: Callable[[str], None]) -> Pl
         if (workers := min(most, _fitting(fewest.cpus, gpus))) >= least:
             roomy = (n for n in range(_MOST_CPUS, 0, -1) if _fitting(n, gpus) >= workers)
             return Placement(workers, compute.cpus_per_worker or next(roomy), gpus)
-        if _is_managed() and _will_grow(fewest):
+        if autoscaler.is_present() and autoscaler.will_add([fewest.resources] * least):
             note(f"Waiting for the autoscaler to add nodes for {least} worker(s) of {each} each.")
             return fewest
     total = ray.cluster_resources()
@@ -53,37 +50,11 @@ def place(compute: Compute, gpu_share: float, note: Callable[[str], None]) -> Pl
 
 def capacity(job: Placement) -> int:
     """How many such jobs to run at once."""
-    return max(_fitting(job.cpus, job.gpus) // job.workers, _GROWING_JOBS if _is_managed() else 1)
+    least = _GROWING_JOBS if autoscaler.is_present() else 1
+    return max(_fitting(job.cpus, job.gpus) // job.workers, least)
 
 
 def _fitting(cpus: int, gpus: float) -> int:
     wanted = Placement(1, cpus, gpus).resources.items()
     nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
     return sum(int(min(node.get(kind, 0) / amount for kind, amount in wanted)) for node in nodes)
-
-
-def _status() -> Any:
-    answer = global_worker.gcs_client.get_cluster_status()
-    return GetClusterStatusReply.FromString(answer)
-
-
-def _is_managed() -> bool:
-    """Whether KubeRay or the cluster launcher started the nodes, so that more might come."""
-    return any(node.instance_id for node in _status().cluster_resource_state.node_states)
-
-
-def _will_grow(wanted: Placement) -> bool:
-    """An autoscaler does not publish its limits, so ask it for the workers and read its verdict."""
-    request = ray.util.placement_group([wanted.resources] * wanted.workers)
-    try:
-        deadline, asked = time.monotonic() + _ANSWER_SECONDS, None
-        while not request.wait(0.25) and time.monotonic() < deadline:
-            status = _status()
-            demand, verdict = status.cluster_resource_state, status.autoscaling_state
-            asked = asked or demand.cluster_resource_state_version
-            if verdict.last_seen_cluster_resource_state_version > asked:
-                refused = verdict.infeasible_gang_resource_requests
-                return not any(request.id.hex() in each.details for each in refused)
-        return bool(request.wait(0.25))
-    finally:
-        ray.util.remove_placement_group(request)

@@ -1,6 +1,7 @@
 """A plan on Ray Train workers, started again from its checkpoint when one of them is lost."""
 
 import logging
+import pickle
 import socket
 import tempfile
 import time
@@ -19,6 +20,7 @@ from distrec.data.feed import Feed
 from distrec.distributed.cluster import check_visible, on_this_node
 from distrec.distributed.data import stream_shards
 from distrec.distributed.group import TorchGroup
+from distrec.distributed.mailbox import Mailbox
 from distrec.distributed.placement import Placement, place
 from distrec.errors import DistrecError, Stopped
 from distrec.settings.compute import Compute
@@ -30,22 +32,6 @@ from distrec.training.worker import work
 
 _POLL_SECONDS = 0.25
 _REPLACEMENT_SECONDS = 300  # the wait for a lost node to be replaced, when too few are left
-
-
-class Mailbox:
-    """Carries events from worker 0 to the driver, and the wish to stop the other way."""
-
-    def __init__(self) -> None:
-        self.events: list[Status | str | Exception] = []
-        self.stopping = False
-
-    def post(self, event: Status | str | Exception) -> bool:
-        self.events.append(event)
-        return self.stopping
-
-    def collect(self, stop: bool) -> list[Status | str | Exception]:
-        events, self.events, self.stopping = self.events, [], stop
-        return events
 
 
 class _MeetLater(TorchConfig):
@@ -113,7 +99,9 @@ def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
         try:
             while not done:
                 done = bool(wait([fitting], _POLL_SECONDS).done)
-                for event in ray.get(mailbox.collect.remote(controls.stop.is_set())):
+                for event in map(
+                    pickle.loads, ray.get(mailbox.collect.remote(controls.stop.is_set()))
+                ):
                     if isinstance(event, Exception):
                         errors.append(event)
                     else:
@@ -145,8 +133,8 @@ def _work(config: dict[str, Any]) -> None:
     _meet(device)
     group, controls = TorchGroup(device), Controls()
 
-    def observe(event: Status | str) -> None:
-        if ray.get(mailbox.post.remote(event)):
+    def observe(event: Status | str | Exception) -> None:
+        if ray.get(mailbox.post.remote(pickle.dumps(event))):
             controls.stop.set()
 
     if group.rank == 0:
@@ -160,5 +148,5 @@ def _work(config: dict[str, Any]) -> None:
         )
     except (DistrecError, Stopped, OSError, MemoryError, torch.OutOfMemoryError) as error:
         if not isinstance(error, ConnectionError):
-            ray.get(mailbox.post.remote(error))
+            observe(error)
         raise

@@ -19,7 +19,11 @@ Report = Callable[[float, float], None]
 """Takes the share of a trial that is done, and its best figure so far, where lower is better."""
 _TICKS = 1000  # ASHA counts a trial's progress in these
 # Each of these would cost a trial more than it gives: distrec keeps its own logs and state.
-_LEAN = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
+_LEAN = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
 
 
 class Proposer(Protocol):

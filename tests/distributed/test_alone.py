@@ -57,8 +57,8 @@ def test_its_cluster_stays_on_loopback_and_ctrl_c_ends_it(stars, tmp_path):
     assert listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-@pytest.fixture
-def autoscaled(tmp_path):
+@pytest.fixture(params=[1, 2], ids=["version 1", "version 2"])
+def autoscaled(request, tmp_path):
     """Ray's real autoscaler, whose fake provider starts up to two nodes on this machine."""
     from ray.autoscaler._private.fake_multi_node import node_provider as fake
 
@@ -67,6 +67,7 @@ def autoscaled(tmp_path):
         ["use_node_id_as_ip", "disable_node_updaters", "launch_multiple"], True
     )
     provider |= {"disable_launch_config_check": True, "head_node_id": fake.FAKE_HEAD_NODE_ID}
+    provider["gcs_address"] = address = f"127.0.0.1:{(port := free_port())}"
     kinds = {
         name: {"resources": {"CPU": cpus}, "node_config": {}, "max_workers": 2 * cpus}
         for name, cpus in (("ray.head.default", 0), ("small", 1))
@@ -82,23 +83,23 @@ def autoscaled(tmp_path):
         "worker_start_ray",
     ):
         config[f"{name}_commands"] = []
-    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config | {"file_mounts": {}}))
+    config |= {"file_mounts": {}, "cluster_synced_files": [], "idle_timeout_minutes": 5}
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
     variables = dict.fromkeys(["AUTOSCALER_UPDATE_INTERVAL_S", "RAY_FAKE_CLUSTER"], "1")
     variables |= dict.fromkeys(
         ["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], fake.FAKE_HEAD_NODE_ID
     )
     subprocess.run(["ray", "get-auth-token", "--generate"], check=True, capture_output=True)
-    options = (
-        f"--head --block --num-cpus 0 --include-dashboard false --port {(port := free_port())}"
-    )
+    options = f"--head --block --num-cpus 0 --include-dashboard false --port {port}"
     command = ["ray", "start", *options.split(), "--autoscaling-config", tmp_path / "cluster.yaml"]
     environment = os.environ | variables | {"PYTHONUNBUFFERED": "1"}
+    environment["RAY_enable_autoscaler_v2"] = str(request.param - 1)
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as head:
         try:
             assert any("Ray runtime started" in line for line in head.stdout)
-            yield os.environ | {"RAY_ADDRESS": f"127.0.0.1:{port}"}
+            yield os.environ | {"RAY_ADDRESS": address}
         finally:
             for process in [*psutil.Process(head.pid).children(recursive=True), head]:
                 with suppress(psutil.NoSuchProcess):
@@ -107,7 +108,8 @@ def autoscaled(tmp_path):
 
 def test_an_autoscaler_is_waited_for_unless_it_refuses(autoscaled, stars, tmp_path):
     command = "train", stars, "--out", tmp_path / "run", "--epochs", 2, "--workers"
-    assert "will not grow to fit" in cli(*command, 3, env=autoscaled, timeout=120).stderr
-    result = cli(*command, 1, env=autoscaled, timeout=300)
+    refused = cli(*command, 1, "--device", "cuda", env=autoscaled, timeout=120)
+    assert "will not grow to fit. Add GPU nodes" in refused.stderr
+    result = cli(*command, 1, env=autoscaled, timeout=120)
     assert result.returncode == 0, result.stderr
     assert "Waiting for the autoscaler" in result.stderr

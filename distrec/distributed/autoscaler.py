@@ -1,0 +1,48 @@
+"""Whether Ray's autoscaler will add nodes. It does not publish its limits, so it must be asked."""
+
+import json
+import time
+from typing import Any
+
+import ray
+from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
+from ray._private.worker import global_worker
+from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+from ray.experimental.internal_kv import _internal_kv_get
+
+_ANSWER_SECONDS = 11  # the autoscaler looks at the demand every five
+
+
+def is_present() -> bool:
+    """Whether KubeRay or the cluster launcher started the nodes. Ray names any others node_ID."""
+    named = (not kind.startswith("node_") for kind in _version_1().get("active_nodes", ()))
+    return any(named) or any(n.instance_id for n in _version_2().cluster_resource_state.node_states)
+
+
+def will_add(bundles: list[dict[str, float]]) -> bool:
+    """Version 2 says what it cannot place. Of version 1 we see only that nodes are on their way."""
+    request, nodes, asked = ray.util.placement_group(bundles), len(ray.nodes()), None
+    deadline = time.monotonic() + _ANSWER_SECONDS
+    try:
+        while not request.wait(0.25):
+            status, report = _version_2(), _version_1()
+            asked = asked or status.cluster_resource_state.cluster_resource_state_version
+            if status.autoscaling_state.last_seen_cluster_resource_state_version > asked:
+                refused = status.autoscaling_state.infeasible_gang_resource_requests
+                return not any(request.id.hex() in each.details for each in refused)
+            if report.get("pending_launches") or report.get("pending_nodes"):
+                return True
+            if time.monotonic() > deadline:
+                return bool(report) and len(ray.nodes()) > nodes
+        return True
+    finally:
+        ray.util.remove_placement_group(request)
+
+
+def _version_1() -> dict[str, Any]:
+    status = json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}")
+    return status.get("autoscaler_report") or {}
+
+
+def _version_2() -> Any:
+    return GetClusterStatusReply.FromString(global_worker.gcs_client.get_cluster_status())
