@@ -12,9 +12,10 @@ from scipy.optimize import nnls
 from distrec.data.dataset import Dataset
 from distrec.data.rows import Split
 from distrec.inference import metrics
-from distrec.inference.ensemble import Ensemble, Users, Weights, mask, top_items
+from distrec.inference.ensemble import Ensemble, Users, Weights
 from distrec.inference.mood import moods
 from distrec.inference.panel import rankable_items, relevant_items
+from distrec.inference.top import mask, top_items
 from distrec.models.baseline import Baseline
 from distrec.models.scorer import Scorer
 

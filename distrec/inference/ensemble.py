@@ -15,10 +15,12 @@ from torch import Tensor
 from distrec.data.reading.values import NO_TIME
 from distrec.data.rows import Rows, Split
 from distrec.inference.mood import moods
+from distrec.inference.top import mask, top_items
 from distrec.kernels.dense import linear
 from distrec.kernels.pattern import sampled_dots
 from distrec.models.baseline import Baseline
 from distrec.models.batch import Batch
+from distrec.models.encoder import ACTIVATIONS
 from distrec.models.scorer import Scorer
 
 _SCORE_CELLS = 1 << 22  # the size of a block of scores
@@ -151,9 +153,8 @@ class Ensemble:
         scores = linear(self.linear_part(vectors), items, prior)
         for at in self._parts(plain=False):
             scorer = self.scorers[at]
-            scores = scores + self.weights.ranking[at] * scorer.output(
-                linear(vectors[at], scorer.items)
-            )
+            outputs = ACTIVATIONS[scorer.activation](linear(vectors[at], scorer.items))
+            scores.add_(outputs, alpha=self.weights.ranking[at] * scorer.spread)
         return scores
 
     def best(
@@ -198,7 +199,9 @@ class Ensemble:
         parts = [self.scorers[at].items for at in plain] or [self.scorers[0].items[:, :0]]
         prior = weights.popularity * self.popularity
         prior += weights.item_bias * self.baseline.items.values.to(self.device)
-        prior += sum(weights.ranking[at] * self.scorers[at].mean for at in plain)
+        prior += sum(
+            w * scorer.mean for w, scorer in zip(weights.ranking, self.scorers, strict=True)
+        )
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1), prior
 
     @cached_property
@@ -221,17 +224,3 @@ class Ensemble:
         for at, scorer in enumerate(self.scorers):
             if self.weights.ranking[at] and (scorer.activation == "linear") == plain:
                 yield at
-
-
-def mask(scores: Tensor, allowed: Tensor, excluded: list[Rows]) -> Tensor:
-    """Set to -inf, in place, the items that are not allowed and each row's excluded ones."""
-    scores.index_fill_(1, (~allowed).nonzero()[:, 0].to(scores.device), -torch.inf)
-    for rows in excluded:
-        scores[torch.from_numpy(rows.positions), torch.from_numpy(rows.cols)] = -torch.inf
-    return scores
-
-
-def top_items(scores: Tensor, n: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """Each row's best n items and their scores. The item is -1 where a row runs out."""
-    best, items = scores.topk(min(n, scores.shape[1]))
-    return items.masked_fill_(best == -torch.inf, -1).cpu().numpy(), best.cpu().numpy()

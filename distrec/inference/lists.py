@@ -17,9 +17,9 @@ from distrec.data.reading.ratings import BadRows, RatingsReader
 from distrec.data.regroup import by_pair
 from distrec.data.rows import Rows
 from distrec.errors import DistrecError
-from distrec.inference.ensemble import mask, top_items
 from distrec.inference.feedback import Ids, distinct, id_list
 from distrec.inference.served import Audience, Served
+from distrec.inference.top import mask, top_items
 from distrec.models.batch import Batch
 from distrec.settings.data import Reading
 
