@@ -1,12 +1,9 @@
 """Test RMSE on MovieLens through the command line, with myFM in the same run.
 
-python -m benchmarks.accuracy [--seeds 3] [--data ml-100k ml-1m] [--no-rival]
+python -m benchmarks.accuracy [PART...]
 """
 
-import argparse
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,6 +16,8 @@ from distrec.data.rows import Rows, Split
 # The train and test files, and the rank that does best for myFM.
 DATA = {"ml-100k": ("train.tsv", "test.tsv", 10), "ml-1m": ("train.dat.gz", "test.dat.gz", 32)}
 JOBS = ([], ["--model", "revae"], ["--job", "best"])
+OTHERS = "ml-latest-small/ratings.csv", "ml-1m/timed-half.dat.gz"
+COLUMNS = "rmse", "mae", "seconds", "baseline_rmse", "ndcg@10", "baseline_ndcg@10"
 
 
 def myfm(dataset, rank):
@@ -53,31 +52,45 @@ def myfm(dataset, rank):
     return np.sqrt(np.mean(errors**2)), np.abs(errors).mean(), seconds
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--data", nargs="+", choices=DATA, default=list(DATA))
-    parser.add_argument("--no-rival", action="store_true")
-    options = parser.parse_args()
-    print("| data | options | RMSE | MAE | seconds | NDCG@10 | popularity's | baseline RMSE |")
-    for name in options.data:
-        train, test = (commands.public_data() / name / file for file in DATA[name][:2])
-        with tempfile.TemporaryDirectory() as scratch:
-            for number, job in enumerate(JOBS):
-                results = []
-                for seed in range(options.seeds):
-                    run = Path(scratch, f"{number}-{seed}")
-                    took = commands.distrec(
-                        "train", train, "--test", test, "--out", run, "--seed", seed, *job
-                    )
-                    results.append(commands.evaluate(run) | {"seconds": took.seconds})
-                keys = "rmse", "mae", "seconds", "ndcg@10", "baseline_ndcg@10", "baseline_rmse"
-                commands.row(
-                    name, " ".join(job), *(np.mean([r[key] for r in results]) for key in keys)
-                )
-            if not options.no_rival:
-                commands.row(name, "myFM", *myfm(Dataset(UPath(run / "data")), DATA[name][2]))
+def files(name):
+    train, test = (commands.public_data() / name / file for file in DATA[name][:2])
+    return train, "--test", test
+
+
+def measure(folder, label, arguments, seeds=(0,)):
+    """The mean over the seeds. Returns the last run."""
+    results = []
+    for seed in seeds:
+        run = folder / f"{label} {seed}"
+        took = commands.distrec("train", *arguments, "--seed", seed, "--out", run)
+        results.append(commands.evaluate(run) | {"seconds": took.seconds})
+    commands.row(label, *(np.mean([result[key] for result in results]) for key in COLUMNS))
+    return run
+
+
+def movielens(folder):
+    for name, (*_, rank) in DATA.items():
+        for job in JOBS:
+            run = measure(folder, " ".join([name, *job]), [*files(name), *job], range(3))
+        commands.row(f"{name}, myFM", *myfm(Dataset(UPath(run / "data")), rank))
+
+
+def workers(folder):
+    for job in JOBS[:2]:
+        for more in [], ["--workers", "2"]:
+            measure(folder, " ".join(["ml-1m", *job, *more]), [*files("ml-1m"), *job, *more])
+
+
+def others(folder):
+    """Data that the defaults were not searched on."""
+    small, timed = (commands.public_data() / name for name in OTHERS)
+    measure(folder, "ml-latest-small", [small, "--split", "random"])
+    measure(folder, "ml-latest-small by time", [small, "--split", "time"])
+    measure(folder, "half of ML-1M by time", [timed, "--split", "time"])
+    for count in 2, 3, 15:
+        measure(folder, f"half of ML-1M, {count} a user", [timed, "--per-user", count])
 
 
 if __name__ == "__main__":
-    main()
+    commands.row("", *COLUMNS)
+    commands.run_parts(__doc__, movielens, workers, others)

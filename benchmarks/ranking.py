@@ -3,9 +3,7 @@
 python -m benchmarks.ranking [PART...]
 """
 
-import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -56,12 +54,12 @@ def as_lists(users, items):
     )
 
 
-def defaults():
+def defaults(folder):
     for p in (10, 1):
         popularity(f"P = {p}", measure(f"P = {p}, cidl", *cidl_on(p)))
 
 
-def solvers():
+def solvers(folder):
     from implicit.als import AlternatingLeastSquares
 
     for solver in ("sgd", "bayes"):
@@ -75,15 +73,15 @@ def solvers():
     commands.row("P = 10, implicit's ALS", recall(lists, test, 50), recall(lists, test, 300))
 
 
-def published():
+def published(folder):
     measure("P = 10, cidl-published", *cidl_on(10), "--job", "cidl-published")
 
 
-def workers():
+def workers(folder):
     measure("P = 10, cidl on two workers", *cidl_on(10), "--workers", 2)
 
 
-def new_items():
+def new_items(folder):
     """A fifth of the items, with their text and all their feedback, are hidden from training."""
     train, test, items = map(pd.read_csv, citeulike(10))
     items = items.fillna("").sort_values("item")
@@ -92,9 +90,8 @@ def new_items():
     train = train[~train["item"].isin(hidden["item"])]
     wanted = wanted[wanted["user"].isin(train["user"])]
     users = wanted["user"].unique()
-    with tempfile.TemporaryDirectory() as run:
-        model = distrec.train(train, Path(run), items=items.drop(hidden.index), quiet=True)
-        ours = model.recommend(users, 300, items=hidden).astype({"user": int, "item": int})
+    model = distrec.train(train, folder / "new", items=items.drop(hidden.index), quiet=True)
+    ours = model.recommend(users, 300, items=hidden).astype({"user": int, "item": int})
     words = TfidfVectorizer(sublinear_tf=True).fit_transform(items["text"])
     profiles = matrix(train, (train["user"].max() + 1, len(items)))[users] @ words
     cosines = (profiles @ words[hidden["item"]].T).toarray()
@@ -103,25 +100,11 @@ def new_items():
         commands.row(f"new items, {name}", recall(lists, wanted, 50), recall(lists, wanted, 300))
 
 
-def movielens():
-    folder = commands.public_data() / "ml-1m"
-    train, test = folder / "train.dat.gz", folder / "test.dat.gz"
+def movielens(folder):
+    train, test = (commands.public_data() / f"ml-1m/{name}.dat.gz" for name in ("train", "test"))
     popularity("ML-1M", measure("ML-1M, implicit", train, "--test", test, "--feedback", "implicit"))
-    protocol = (
-        "--threshold",
-        5,
-        "--min-user",
-        3,
-        "--per-user",
-        10,
-        "--items",
-        folder / "plots.csv.gz",
-    )
-    popularity("five stars", measure("five stars, P = 10, cidl", train, test, *protocol))
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (defaults, solvers, published, workers, new_items, movielens)}
-    print(f"| | {' | '.join(METRICS)} | seconds |")
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    commands.row("", *METRICS, "seconds")
+    commands.run_parts(__doc__, defaults, solvers, published, workers, new_items, movielens)

@@ -3,9 +3,7 @@
 python -m benchmarks.serving
 """
 
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -67,6 +65,4 @@ def going_on(scratch):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        going_on(Path(folder))
-        newcomers(Path(folder))
+    commands.run_parts(__doc__, going_on, newcomers)
