@@ -13,3 +13,11 @@ def test_ml_100k(public, tmp_path, model, most):
     assert result["ratings"] == 10_000
     assert result["rmse"] <= most
     assert result["ndcg@10"] > result["baseline_ndcg@10"]
+
+
+@pytest.mark.slow
+def test_two_ratings_a_user_do_not_lose_to_the_baselines(public, tmp_path):
+    ratings = public / "ml-1m/timed-half.dat.gz"
+    result = distrec.train(ratings, tmp_path, per_user=2, quiet=True).evaluate()
+    assert result["rmse"] <= result["baseline_rmse"]
+    assert result["ndcg@10"] >= result["baseline_ndcg@10"]

@@ -1,6 +1,6 @@
 """The weights of a blend, fitted on its members' saved validation predictions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +19,9 @@ from distrec.inference.top import mask, top_items
 from distrec.models.baseline import Baseline
 from distrec.models.scorer import Scorer
 
-_DOUBT = 3.0  # a fit counts only for what it explains beyond this many times what chance would
+# Chance explains one rating's variance for each weight, and more since the same ratings chose the
+# best epoch. A fit counts only for what it explains beyond that: three standard errors' worth.
+_DOUBT = 9
 _SHORTLIST = 100
 _SEARCHED = "ndcg@50"
 _STRENGTHS = (0.0, 0.05, 0.12, 0.25, 0.5, 0.75, 1.0, 1.5, 2.5, 5.0)
@@ -54,10 +56,9 @@ class RatingFit:
         """Non-negative least squares, shrunk towards the baseline where the evidence is thin."""
         misses = (self.actual - self.base).astype(np.float64)
         weights, left = nnls(offers.astype(np.float64), misses)
-        explained, chance = np.square(misses).sum() - left**2, len(weights) * left**2 / len(misses)
-        return np.asarray(
-            weights * (max(0, 1 - _DOUBT * chance / explained) if explained > 0 else 0)
-        )
+        explained = np.square(misses).sum() - left**2
+        chance = (len(weights) + _DOUBT) * left**2 / len(misses)
+        return np.asarray(weights * (max(0, 1 - chance / explained) if explained > 0 else 0))
 
     def figures(self, offers: NDArray, weights: NDArray) -> metrics.Figures:
         blended = np.clip(self.base + offers @ weights, *self.bounds)
@@ -86,11 +87,13 @@ class Panel:
         values = metrics.ranking_values(hits, self.relevant.counts[scored], names)
         return dict(zip(names, values.mean(0).tolist(), strict=True))
 
-    def mixture(self, signals: list[Weights], start: list[float]) -> Weights:
+    def mixture(self, signals: list[Weights], *starts: list[float]) -> Weights:
         """Σ strength · signal, each in units of its own spread among a user's likely items.
 
-        A strength moves from its start only for a gain that is larger than its standard error.
+        The first start gives way to another, and a strength moves, only for a gain that is larger
+        than its standard error.
         """
+        start = starts[0]
         if not (scored := self.relevant.counts > 0).any():
             return self._sum(signals, np.array(start))
         items, values = self._shortlists(signals)
@@ -109,7 +112,7 @@ class Panel:
             counts = self.relevant.counts[scored]
             return metrics.ranking_values(hits.gather(1, order).numpy(), counts, [_SEARCHED])[:, 0]
 
-        strengths = _climb(judge, np.array(start)) * units
+        strengths = _climb(judge, np.array(starts)) * units
         return self._sum(
             signals, strengths / strengths.max() if strengths.any() else np.array(start)
         )
@@ -145,14 +148,16 @@ class Panel:
         return Weights(ranking=ranking, popularity=popularity, item_bias=item_bias)
 
 
-def _climb(judge: Callable[[NDArray], NDArray], strengths: NDArray) -> NDArray:
+def _climb(judge: Callable[[NDArray], NDArray], starts: NDArray) -> NDArray:
     """Coordinate ascent on the mean of a figure that `judge` gives for each user."""
-    current = judge(strengths)
-    for at in [*range(len(strengths) - 1, 0, -1)] * (1 if len(strengths) == 2 else 2):
-        options = [np.where(np.arange(len(strengths)) == at, s, strengths) for s in _STRENGTHS]
+
+    def improved(strengths: NDArray, options: Sequence[NDArray]) -> NDArray:
         results = [judge(option) for option in options]
         best = int(np.argmax([result.mean() for result in results]))
-        gains = results[best] - current
-        if gains.mean() > gains.std() / len(gains) ** 0.5:
-            strengths, current = options[best], results[best]
+        gains = results[best] - judge(strengths)
+        return options[best] if gains.mean() > gains.std() / len(gains) ** 0.5 else strengths
+
+    strengths, places = improved(starts[0], list(starts)), np.arange(starts.shape[1])
+    for at in [*places[:0:-1]] * (1 if len(places) == 2 else 2):
+        strengths = improved(strengths, [np.where(places == at, s, strengths) for s in _STRENGTHS])
     return strengths

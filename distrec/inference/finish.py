@@ -58,9 +58,9 @@ def _for_ratings(fit: RatingFit, panel: Panel, finish: Finish) -> tuple[Weights,
         timed = np.insert(shown, [raters] * len(interest), 0).tolist()
     each = [*rating.tolist(), *[0.0] * len(interest)]
     stars = Weights(ranking=each, item_bias=1 - sum(each))
-    ranking = panel.mixture(
-        [*interest, panel.popularity, stars], [1.0, *[0.0] * len(interest), 0.5]
-    )
+    # Popularity leads until validation shows that who rates what is the better guide.
+    starts = [[0.0, 1.0, 0.25], [1.0, 0.0, 0.5]] if interest else [[1.0, 0.5]]
+    ranking = panel.mixture([*interest, panel.popularity, stars], *starts)
     weights = ranking.model_copy(update={"rating": each, "timed": timed})
     return weights, fit.figures(offers, shown), fit.figures(offers, 0 * shown)
 
