@@ -1,9 +1,11 @@
 """Ray Tune: schedules a sweep's trials on the cluster, and stops those that fall behind."""
 
+import io
 import logging
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any, Protocol
 from unittest.mock import patch
 
@@ -19,11 +21,7 @@ Report = Callable[[float, float], None]
 """Takes the share of a trial that is done, and its best figure so far, where lower is better."""
 _TICKS = 1000  # ASHA counts a trial's progress in these
 # Each of these would cost a trial more than it gives: distrec keeps its own logs and state.
-_LEAN = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "RAY_AIR_NEW_OUTPUT": "0",
-}
+_LEAN = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
 
 
 class Proposer(Protocol):
@@ -58,7 +56,11 @@ def run_trials(
     )
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     searcher = _Proposals(proposer, concurrency)
-    with tempfile.TemporaryDirectory(prefix="distrec-") as scratch, patch.dict(os.environ, _LEAN):
+    with (
+        tempfile.TemporaryDirectory(prefix="distrec-") as scratch,
+        patch.dict(os.environ, _LEAN),
+        redirect_stdout(io.StringIO()),  # Tune prints even when it is told to be silent
+    ):
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": each.cpus, "gpu": each.gpus, "memory": 1}),
             tune_config=tune.TuneConfig(

@@ -93,15 +93,13 @@ class Panel:
         The first start gives way to another, and a strength moves, only for a gain that is larger
         than its standard error.
         """
-        start = starts[0]
-        if not (scored := self.relevant.counts > 0).any():
+        start, scored = starts[0], self.relevant.counts > 0
+        if not scored.any():
             return self._sum(signals, np.array(start))
         items, values = self._shortlists(signals)
-        hits = torch.from_numpy(metrics.hits_of(items, self.relevant)[scored])
-        values, absent = values[torch.from_numpy(scored)], torch.from_numpy(items[scored] < 0)
-        present = (~absent)[..., None] / (~absent).sum(1).clamp(min=1)[:, None, None]
-        centred = values - (values * present).sum(1, keepdim=True)
-        spreads = (centred.square() * present).sum(1).mean(0).sqrt().numpy()
+        items, values = items[scored], values[torch.from_numpy(scored)]
+        hits = torch.from_numpy(metrics.hits_of(items, self.relevant.take(np.flatnonzero(scored))))
+        absent, spreads = torch.from_numpy(items < 0), _spreads(items, values)
         units = 1 / np.where(spreads > 1e-9, spreads, np.inf)
 
         def judge(strengths: NDArray) -> NDArray:
@@ -116,6 +114,19 @@ class Panel:
         return self._sum(
             signals, strengths / strengths.max() if strengths.any() else np.array(start)
         )
+
+    def guess(self) -> Weights:
+        """The members with popularity, for when no user has both a history and validation items.
+
+        Popularity counts only if the next interaction is very likely to be with an item that has
+        one already. Good and Turing's estimate of that is the share of those that are not alone.
+        """
+        members = Weights(ranking=[1.0] * len(self.members))
+        spread, _ = _spreads(*self._shortlists([members, self.popularity]))
+        counts = self.ensemble.baseline.items.counts
+        covered = 1 - float((counts == 1).sum() / counts.sum())
+        strength = np.interp(covered, [0.7, 0.85], [0, 4])
+        return members.model_copy(update={"popularity": float(spread * strength)})
 
     def _shortlists(self, signals: list[Weights]) -> tuple[NDArray, torch.Tensor]:
         """Each user's best items by any signal [users, C], and their scores [users, C, signals]."""
@@ -146,6 +157,14 @@ class Panel:
         parts = strengths @ np.array([[s.popularity, s.item_bias, *s.ranking] for s in signals])
         popularity, item_bias, *ranking = parts.tolist()
         return Weights(ranking=ranking, popularity=popularity, item_bias=item_bias)
+
+
+def _spreads(items: NDArray, values: torch.Tensor) -> NDArray:
+    """Each signal's standard deviation within a user's shortlist, over all the users."""
+    listed = torch.from_numpy(items >= 0)[..., None]
+    shares = listed / listed.sum(1, keepdim=True).clamp(min=1)
+    centred = values - (values * shares).sum(1, keepdim=True)
+    return (centred.square() * shares).sum(1).mean(0).sqrt().numpy()
 
 
 def _climb(judge: Callable[[NDArray], NDArray], starts: NDArray) -> NDArray:

@@ -28,7 +28,9 @@ def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish
     else:
         names = list(summaries[members[0]].validation) or ["ndcg@10"]
         weights = panel.members[0]
-        if finish.calibrate or len(members) > 1:
+        if finish.calibrate and not panel.relevant.counts.any():
+            weights = panel.guess()
+        elif finish.calibrate or len(members) > 1:
             weights = panel.mixture(
                 [*panel.members, panel.popularity], [*[1.0] * len(members), 0.0]
             )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from distrec.data.dataset import Dataset
@@ -10,13 +11,19 @@ from distrec.models.baseline import Baseline
 from distrec.models.scorer import Scorer
 
 PANEL_USERS = 5000
+_SCALE_USERS = 200
 _PANEL_CELLS = 250_000_000  # fewer users, down to a fifth, when the catalogue is wide
 
 
-def panel_users(dataset: Dataset) -> np.ndarray:
-    """The sorted users whose validation ranking is scored. Each has a history to rank from."""
-    train, valid = dataset.users["train"].to_numpy(), dataset.users["valid"].to_numpy()
-    able = np.flatnonzero((train > 0) & (valid > 0))
+def can_validate_ranking(dataset: Dataset) -> NDArray[np.bool_]:
+    """For each user, whether they have validation items, and a history to rank from."""
+    return (dataset.users["train"].to_numpy() > 0) & (dataset.users["valid"].to_numpy() > 0)
+
+
+def panel_users(dataset: Dataset) -> NDArray[np.int64]:
+    """A sorted sample of those users. If there are none, a few others show the scores' scale."""
+    if not len(able := np.flatnonzero(can_validate_ranking(dataset))):
+        return np.flatnonzero(dataset.users["train"].to_numpy())[:_SCALE_USERS]
     size = int(np.clip(_PANEL_CELLS // dataset.manifest.items, PANEL_USERS // 5, PANEL_USERS))
     return np.sort(np.random.default_rng(0).permutation(able)[:size])
 

@@ -14,7 +14,7 @@ from distrec.distributed.placement import Placement, capacity, place
 from distrec.distributed.tune import Report, run_trials
 from distrec.errors import DistrecError, DivergedError
 from distrec.inference.metrics import default_metric, lower_is_better
-from distrec.inference.panel import panel_users
+from distrec.inference.panel import can_validate_ranking
 from distrec.inference.run import Run, read_records
 from distrec.inference.sweep import FORMAT, Sweep, Trial
 from distrec.progress import Progress
@@ -173,7 +173,8 @@ def _describe(
         },
         "search": search.model_dump(include={"algorithm", "asha", "grace", "reduction", "seed"}),
     }
-    if not (search.keep or (len(panel_users(dataset)) if ranks else dataset.manifest.valid)):
+    judged = can_validate_ranking(dataset).any() if ranks else dataset.manifest.valid
+    if not (judged or search.keep):
         raise DistrecError(
             "No user has both train and validation ratings, so trials cannot be ranked. Prepare "
             "the data with --valid, or pass --set search.keep=true and compare the runs yourself."

@@ -32,6 +32,10 @@ def cidl_recipe(shape: Shape, asked: Request) -> Request:
         "lambda_v": rounded(product / lambda_u),
         "background": rounded(np.clip(background, 0.008, 0.35)),
     }
+    if worded and shape.ratings == shape.users:
+        # No two items share a user, and nothing can be validated. So items keep to their text,
+        # which is also safe when the one item of each user is not a fair draw.
+        chosen |= {"lambda_u": 10.0, "lambda_v": 10.0, "lambda_n": 20.0}
     epochs = 12 if worded else 10
     train = {"lr": 0.006, "weight_decay": 0.3, "batch_size": 1024, "put_back": 0.17}
     if model.get("text_loss") == "reconstruction":
