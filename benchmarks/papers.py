@@ -97,5 +97,5 @@ if __name__ == "__main__":
         for chosen in sys.argv[2:] or shipped:
             experiment, _, only = chosen.partition(":")  # as in revae-width:ml-1m
             for name, splits in datasets(experiment, commands.public_data()).items():
-                if name.startswith(only):
+                if only in ("", name):
                     report(Path(sys.argv[1]).absolute(), experiment, name, splits)

@@ -1,5 +1,6 @@
 # Chen, Qian and others: noise on the hidden layer harms REVAE-g (no sampling) and not REVAE.
 extends: revae-movielens
+train: {epochs: 100}
 finish: {interest: 0}
 search: {algorithm: grid, keep: true}
 space:

@@ -1,5 +1,6 @@
 # Chen, Qian and others: a hidden layer of 500 is best.
 extends: revae-movielens
+train: {epochs: 100}
 finish: {interest: 0}
 search: {algorithm: grid, keep: true}
 space:
