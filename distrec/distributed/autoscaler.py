@@ -20,20 +20,20 @@ def is_present() -> bool:
 
 
 def will_add(bundles: list[dict[str, float]]) -> bool:
-    """Version 2 says what it cannot place. Of version 1 we see only that nodes are on their way."""
-    request, nodes, asked = ray.util.placement_group(bundles), len(ray.nodes()), None
+    """Version 2 says what it cannot place. Version 1 shows only what is on its way."""
+    request, asked = ray.util.placement_group(bundles), None
     deadline = time.monotonic() + _ANSWER_SECONDS
     try:
         while not request.wait(0.25):
-            status, report = _version_2(), _version_1()
+            status, coming = _version_2(), _version_1().get("pending_resources", {})
             asked = asked or status.cluster_resource_state.cluster_resource_state_version
             if status.autoscaling_state.last_seen_cluster_resource_state_version > asked:
                 refused = status.autoscaling_state.infeasible_gang_resource_requests
                 return not any(request.id.hex() in each.details for each in refused)
-            if report.get("pending_launches") or report.get("pending_nodes"):
+            if all(coming.get(kind) for kind in bundles[0]):
                 return True
             if time.monotonic() > deadline:
-                return bool(report) and len(ray.nodes()) > nodes
+                return False
         return True
     finally:
         ray.util.remove_placement_group(request)

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import distrec
 from distrec.kernels.pattern import Full, summed
-from distrec.models.batch import Batch
+from distrec.models.batch import CPU, Batch
 from distrec.models.group import Group
 from distrec.training import optimiser as optimisers
 from distrec.training.optimiser import Optimiser
@@ -188,12 +188,12 @@ def test_the_other_optimisers(data, device, name):
 
 
 def test_repeated_refeeding_in_a_deep_network(data):
-    check_steps(data, "cpu", "momentum", layers=[6, 5, 4, 3], refeed=2)
+    check_steps(data, CPU, "momentum", layers=[6, 5, 4, 3], refeed=2)
 
 
 def test_momentum_stays_exact_when_idle_rows_are_settled(data, monkeypatch):
     monkeypatch.setattr(optimisers, "_STAMPS", 4)
-    check_steps(data, "cpu", "momentum")
+    check_steps(data, CPU, "momentum")
 
 
 def test_refeeding_noise_drops_inputs_and_keeps_targets(data):
