@@ -95,11 +95,11 @@ def wide(folder):
 
 
 def solves(folder):
-    """Ten rounds of weighted matrix factorisation, with one objective, against implicit's ALS."""
+    """Weighted matrix factorisation, to the objective that ten rounds of implicit's ALS reach."""
     from implicit.cpu.als import AlternatingLeastSquares
     from threadpoolctl import threadpool_limits
 
-    alpha, ridge, rounds = 4, 60, 10
+    alpha, ridge = 4, 60
     data = netflix_shape.dataset(folder / "clicks", netflix_shape.USERS // 20, feedback="implicit")
     dataset = Dataset(UPath(data))
     rows = Rows.concat(list(dataset.table("users"))).only(Split.TRAIN)
@@ -114,23 +114,29 @@ def solves(folder):
         entries = (alpha * (1 - scores) ** 2 - scores**2).sum()
         return entries + ((u.T @ u) * (v.T @ v)).sum() + ridge * ((u**2).sum() + (v**2).sum())
 
-    for factors in 64, 256:
+    def fit(factors, rounds):
         settings = {"model.factors": factors, "model.confidence": alpha, "model.background": 1}
-        settings |= {"model.lambda_u": ridge, "model.lambda_v": ridge, "train.put_back": 0}
-        settings |= {"train.epochs": rounds, "train.validate_every": rounds}
+        settings |= {"model.lambda_u": ridge, "model.lambda_v": ridge, "model.solver_steps": 2}
+        settings |= {"train.epochs": rounds, "train.validate_every": rounds, "train.put_back": 0}
         with tempfile.TemporaryDirectory() as run:
-            commands.distrec(
-                "train", data, "--out", run, "--model", "cidl", *commands.sets(settings)
-            )
-            ours = sum(epoch["seconds"] for epoch in commands.epochs(run))
+            options = "--model", "cidl", *commands.sets(settings | {"finish.calibrate": False})
+            commands.distrec("train", data, "--out", run, *options)
             (scorer,) = distrec.load(run).served.ensemble.scorers
-            loss = objective(scorer.users.numpy(), scorer.items.numpy())
+            seconds = sum(epoch["seconds"] for epoch in commands.epochs(run))
+            return objective(scorer.users.numpy(), scorer.items.numpy()), seconds
+
+    for factors in 64, 256:
         with threadpool_limits(1, "blas"):  # as implicit asks
-            als = AlternatingLeastSquares(factors, ridge, alpha, iterations=rounds, random_state=0)
+            als = AlternatingLeastSquares(factors, ridge, alpha, iterations=10, random_state=0)
             start = time.perf_counter()
             als.fit(clicks, show_progress=False)
             theirs = time.perf_counter() - start
-        note = f"our objective is {loss / objective(als.user_factors, als.item_factors):.4f} of its"
+        target = objective(als.user_factors, als.item_factors)
+        for rounds in 4, 6, 8, 10, 15:
+            loss, ours = fit(factors, rounds)
+            if loss <= target:
+                break
+        note = f"{rounds} rounds reach {loss / target:.4f} of its objective"
         compare(f"CIDL's solves, {factors} factors", theirs, ours, "s", note)
 
 

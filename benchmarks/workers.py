@@ -10,16 +10,26 @@ import json
 import tempfile
 import threading
 import time
+from itertools import islice
 
 import numpy as np
 import psutil
+import torch
 from ray.train import RunConfig, ScalingConfig, get_context
 from ray.train.torch import TorchTrainer, prepare_model
+from upath import UPath
 
-from benchmarks import commands, dense, netflix_shape, speed
+from benchmarks import commands, dense, netflix_shape, roofline, speed
+from distrec.data.dataset import Dataset
+from distrec.data.feed import Feed
+from distrec.data.rows import Split
 from distrec.distributed.cluster import connected
+from distrec.models.batch import Batch
 
 MIDDLE_BYTES = 4 * 2 * (512 * 512 + 512 * 1024)  # the layers whose gradients are summed
+# The estimate's assumptions, which nothing here measures.
+GPU_IN_CORES = 25
+LINK_BYTES = 12.5e9  # a second
 
 
 def loopback_bytes():
@@ -63,17 +73,29 @@ def ddp_step(data, folder):
     return json.loads((folder / "ddp-0.json").read_text())
 
 
-def estimate(one, two, sent):
-    """Amdahl's law, from the step of one worker and of two. An estimate, not a measurement.
+def update_seconds(data, workers):
+    """What one thread takes to apply that many workers' rows to the two wide layers."""
+    dataset = Dataset(UPath(data))
+    tables = [torch.rand(dataset.manifest.items, roofline.WIDTH) for _ in range(10)]
+    batches, times = Feed(dataset).batches("users", Split.TRAIN, workers * dense.BATCH, [0]), []
+    for rows in islice(batches, 5):
+        calls = roofline.calls(Batch.of(rows), tables)
+        times.append(
+            2 * sum(roofline.seconds(*calls[k][0]) for k in ("update, momentum", "catch_up"))
+        )
+    return np.median(times)
 
-    Each added worker is taken to add to every worker's step what the second added here. That
-    overstates it, since touched rows overlap more and more, and loopback uses the same cores.
-    """
-    factors = sent / 2 - MIDDLE_BYTES
-    print("| workers | estimated rows a second, against one worker | MB that each receives |")
-    for n in 2, 8, 64:
+
+def estimate(data, one, sent):
+    """Every worker works on its own rows, receives the others' factors, and applies them all."""
+    torch.set_num_threads(1)
+    own, factors = one - update_seconds(data, 1), sent / 2 - MIDDLE_BYTES
+    print("| GPUs | MB received a step | estimated rows a second | against one |")
+    for n in 1, 2, 8, 16, 64:
         received = 2 * (n - 1) / n * MIDDLE_BYTES + (n - 1) * factors
-        commands.row(n, n * one / (one + (n - 1) * (two - one)), received / 1e6)
+        step = (own + update_seconds(data, n)) / GPU_IN_CORES + received / LINK_BYTES
+        gain = n * one / GPU_IN_CORES / step
+        commands.row(n, f"{received / 1e6:.0f}", f"{n * dense.BATCH / step:,.0f}", f"{gain:.1f}×")
 
 
 def workers(folder):
@@ -89,7 +111,7 @@ def workers(folder):
         f"{ddp_sent / sent:.1f}×",
     )
     speed.compare("256 rows on two workers, against one", 2 * one, two)
-    estimate(one, two, sent)
+    estimate(data, one, sent)
 
 
 if __name__ == "__main__":
