@@ -15,6 +15,7 @@ from distrec.distributed.placement import Placement
 
 T = TypeVar("T")
 R = TypeVar("R")
+_BURST = 12  # shards
 _BUFFER_BYTES = 128 << 20  # of finished blocks that wait for their reader
 
 
@@ -24,11 +25,14 @@ def stream_shards(shards: Shards, which: Sequence[int]) -> Iterator[pa.Table]:
     def read(batch: dict[str, Any]) -> pa.Table:
         return shards.read_untimed(int(batch["item"][0]))
 
-    # The tasks reserve no CPU, since the workers that wait for them may hold every one.
-    blocks = _in_order(which).map_batches(
-        read, batch_size=None, num_cpus=0, compute=TaskPoolStrategy(size=2)
-    )
-    return blocks.iter_batches(batch_size=None, batch_format="pyarrow")
+    # Each burst ends before its shards are trained on, because Ray Data's executor is a busy
+    # thread that would compete with every step. The tasks reserve no CPU, since the workers that
+    # wait for them may hold every one.
+    for start in range(0, len(which), _BURST):
+        blocks = _in_order(which[start : start + _BURST]).map_batches(
+            read, batch_size=None, num_cpus=0, compute=TaskPoolStrategy(size=2)
+        )
+        yield from list(blocks.iter_batches(batch_size=None, batch_format="pyarrow"))
 
 
 def map_on_workers(
