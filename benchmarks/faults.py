@@ -22,7 +22,7 @@ from benchmarks import commands
 from distrec.distributed.cluster import private_environment
 
 KINDS = ("worker", "driver", "node")
-KILLS_A_RUN = 5
+KILLS_A_RUN = 10
 
 
 def lines(run):
@@ -47,6 +47,7 @@ def wait_for_the_moment(run, driver, mid_write):
     if not mid_write:
         time.sleep(random.uniform(0, 0.5))
     while mid_write and not set(run.glob("members/*/.*")) - drafts:
+        assert driver.poll() is None, "the run ended before its kills"
         time.sleep(0.001)
 
 
@@ -59,16 +60,8 @@ def main(kills):
             nodes = [cluster.add_node(num_cpus=1) for _ in range(2)]
             os.environ["RAY_ADDRESS"], data = cluster.address, Path(scratch, "data")
             distrec.prepare(folder / "train.tsv", data, test=folder / "test.tsv", quiet=True)
-            job = [
-                "train",
-                data,
-                "--workers",
-                "1:2",
-                "--epochs",
-                "120",
-                "--set",
-                "train.checkpoint_seconds=0.3",
-            ]
+            settings = commands.sets({"train.epochs": 80, "train.checkpoint_seconds": 0.3})
+            job = ["train", data, "--workers", "1:2", *settings]
             commands.distrec(*job, "--out", calm := Path(scratch, "calm"))
             commands.row("undisturbed", distrec.load(calm).evaluate()["rmse"])
             for first in range(0, kills, KILLS_A_RUN):

@@ -79,7 +79,8 @@ def recommend(folder):
         model.recommend([user])
         times.append(time.perf_counter() - start)
     commands.row("one user's top ten", f"{np.median(times) * 1e3:.1f} ms")
-    rival = AlternatingLeastSquares(sum(s.items.shape[1] for s in served.ensemble.scorers))
+    used = zip(served.ensemble.scorers, served.ensemble.weights.ranking, strict=True)
+    rival = AlternatingLeastSquares(sum(scorer.items.shape[1] for scorer, weight in used if weight))
     sizes = len(served.user_ids), len(served.item_ids)
     rival.user_factors, rival.item_factors = (
         rng.standard_normal((n, rival.factors), np.float32) for n in sizes

@@ -116,7 +116,7 @@ def solves(folder):
 
     def fit(factors, rounds):
         settings = {"model.factors": factors, "model.confidence": alpha, "model.background": 1}
-        settings |= {"model.lambda_u": ridge, "model.lambda_v": ridge, "model.solver_steps": 2}
+        settings |= {"model.lambda_u": ridge, "model.lambda_v": ridge}
         settings |= {"train.epochs": rounds, "train.validate_every": rounds, "train.put_back": 0}
         with tempfile.TemporaryDirectory() as run:
             options = "--model", "cidl", *commands.sets(settings | {"finish.calibrate": False})
@@ -132,12 +132,12 @@ def solves(folder):
             als.fit(clicks, show_progress=False)
             theirs = time.perf_counter() - start
         target = objective(als.user_factors, als.item_factors)
-        for rounds in 4, 6, 8, 10, 15:
+        for rounds in 10, 8, 6, 4:
             loss, ours = fit(factors, rounds)
-            if loss <= target:
+            note = f"{rounds} rounds reach {loss / target:.4f} of its objective"
+            compare(f"CIDL's solves, {factors} factors", theirs, ours, "s", note)
+            if loss > target:
                 break
-        note = f"{rounds} rounds reach {loss / target:.4f} of its objective"
-        compare(f"CIDL's solves, {factors} factors", theirs, ours, "s", note)
 
 
 if __name__ == "__main__":

@@ -136,7 +136,8 @@ def take_entries(entries: Entries, picked: NDArray | slice) -> Entries:
 
 
 def concat_entries(parts: Sequence[Entries]) -> Entries:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    """With the columns of the last part, which every other must have."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[-1]}
 
 
 def _indptr(counts: NDArray[np.integer]) -> NDArray[np.int64]:

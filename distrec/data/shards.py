@@ -16,6 +16,7 @@ from distrec.data.rows import Rows
 
 SHARD_ENTRIES = 1 << 20
 _GROUP_ROWS = 256  # small row groups make looking up one user quick
+_UNTIMED = ["row", "cols", "vals", "splits"]  # times are half the bytes, and only moods need them
 _INDEX = "_shards.json"  # Parquet readers pass over names that start with an underscore
 
 
@@ -55,21 +56,20 @@ class Shards:
         return read_parquet(_shard_path(self.folder, shard))
 
     def read_untimed(self, shard: int) -> pa.Table:
-        """Times are half of a shard's bytes, and only moods need them."""
-        return read_parquet(_shard_path(self.folder, shard), ["row", "cols", "vals", "splits"])
+        return read_parquet(_shard_path(self.folder, shard), _UNTIMED)
 
-    def take(self, ids: NDArray[np.integer]) -> Rows:
+    def take(self, ids: NDArray[np.integer], timed: bool = True) -> Rows:
         """The rows with these ids, in this order, and an empty one for -1.
 
         Only their row groups are read.
         """
         shards = np.searchsorted(self.bounds, ids, side="right") - 1
-        parts = [self._nobody]
+        parts, columns = [self._nobody], None if timed else _UNTIMED
         for shard in np.unique(shards[ids >= 0]).tolist():
             wanted = np.unique(ids[shards == shard])
             groups = np.unique((wanted - self.bounds[shard]) // _GROUP_ROWS).tolist()
             with storage.reading(_shard_path(self.folder, shard)):
-                table = self._open(shard).read_row_groups(groups, use_threads=False)
+                table = self._open(shard).read_row_groups(groups, columns, use_threads=False)
             parts.append(Rows.from_arrow(table.take(np.searchsorted(table["row"], wanted))))
         rows = Rows.concat(parts)
         return rows.take(np.searchsorted(rows.ids, ids))

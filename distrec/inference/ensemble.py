@@ -16,7 +16,7 @@ from distrec.data.reading.values import NO_TIME
 from distrec.data.rows import Rows, Split
 from distrec.inference.mood import moods
 from distrec.inference.top import mask, top_items
-from distrec.kernels.dense import linear
+from distrec.kernels.dense import Frozen
 from distrec.kernels.pattern import sampled_dots
 from distrec.models.baseline import Baseline
 from distrec.models.batch import Batch
@@ -149,12 +149,13 @@ class Ensemble:
         return scores
 
     def scores_of(self, vectors: list[Tensor]) -> Tensor:
-        items, prior = self.linear_items
-        scores = linear(self.linear_part(vectors), items, prior)
-        for at in self._parts(plain=False):
+        scores, apart = self.linear_items[1], list(self._parts(plain=False))
+        if self.linear_items[0].numel() or not apart:
+            scores = self.products[None](self.linear_part(vectors), scores)
+        for at in apart:
             scorer = self.scorers[at]
-            outputs = ACTIVATIONS[scorer.activation](linear(vectors[at], scorer.items))
-            scores.add_(outputs, alpha=self.weights.ranking[at] * scorer.spread)
+            outputs = ACTIVATIONS[scorer.activation](self.products[at](vectors[at]))
+            scores = outputs.mul_(self.weights.ranking[at] * scorer.spread).add_(scores)
         return scores
 
     def best(
@@ -207,6 +208,12 @@ class Ensemble:
     @cached_property
     def popularity(self) -> Tensor:
         return self.baseline.items.counts.float().log1p().to(self.device)
+
+    @cached_property
+    def products(self) -> dict[int | None, Frozen]:
+        """With the items of each scorer that has an output activation, and of all the others."""
+        apart = {at: Frozen(self.scorers[at].items) for at in self._parts(plain=False)}
+        return {None: Frozen(self.linear_items[0]), **apart}
 
     def _pairs(self, at: NDArray, items: NDArray) -> tuple[Tensor, Tensor, Tensor]:
         cols = torch.tensor(items)

@@ -61,7 +61,7 @@ class _FromVector(nn.Module):
             served.explicit,
             served.rankable,
         )
-        self.ensemble.linear_items  # noqa: B018  worked out now, so that it is stored as a constant
+        self.ensemble.products  # noqa: B018  worked out now, so that its tensors are constants
 
     def forward(self, user_vector: Tensor) -> tuple[Tensor, ...]:
         widths = [scorer.items.shape[1] for scorer in self.ensemble.scorers]

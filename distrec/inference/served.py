@@ -48,7 +48,7 @@ class Served:
     def named(self, names: pa.Array) -> Iterator[Audience]:
         for start in range(0, len(names), BLOCK_USERS):
             some = names[start : start + BLOCK_USERS]
-            yield self.stored(some, self.ratings.take(self.user_ids.numbers(some)))
+            yield self.stored(some, self.ratings.take(self.user_ids.numbers(some), timed=False))
 
     def parts(self, history: Feedback | None) -> int:
         """The number of parts that the users of a history, or else everyone, come in."""

@@ -34,7 +34,7 @@ from distrec.workflows import defaults
 from distrec.workflows.prepare import dataset_from
 from distrec.workflows.resume import check_free, check_same, fingerprints
 
-_INIT_EPOCHS = 0.15  # going on from a run takes this share of its epochs,
+_INIT_EPOCHS = 0.22  # going on from a run takes this share of its epochs,
 _INIT_RATE = 0.5  # at this share of its rate
 
 

@@ -10,7 +10,7 @@ import torch
 from torch.testing import assert_close
 
 from distrec.kernels import backend
-from distrec.kernels.dense import linear
+from distrec.kernels.dense import Frozen, linear
 from distrec.kernels.pattern import merged, summed
 from distrec.models.batch import Batch
 from tests.support import awkward_rows, rows_of
@@ -90,3 +90,5 @@ def test_a_large_dense_layer_matches_torchs(transposed):
         y = layer(x, weight, bias)
         results.append([y, *torch.autograd.grad(y.sin().sum(), (x, weight, bias))])
     assert_close(*results, atol=2e-3, rtol=1e-3)
+    with torch.no_grad():
+        assert_close(Frozen(weight)(x, bias), y, atol=2e-3, rtol=1e-3)
