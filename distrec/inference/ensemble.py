@@ -212,8 +212,8 @@ class Ensemble:
     @cached_property
     def products(self) -> dict[int | None, Frozen]:
         """With the items of each scorer that has an output activation, and of all the others."""
-        apart = {at: Frozen(self.scorers[at].items) for at in self._parts(plain=False)}
-        return {None: Frozen(self.linear_items[0]), **apart}
+        products: dict[int | None, Frozen] = {None: Frozen(self.linear_items[0])}
+        return products | {at: Frozen(self.scorers[at].items) for at in self._parts(plain=False)}
 
     def _pairs(self, at: NDArray, items: NDArray) -> tuple[Tensor, Tensor, Tensor]:
         cols = torch.tensor(items)
