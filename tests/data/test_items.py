@@ -28,6 +28,20 @@ def test_item_files(tmp_path, text):
     assert [words_of(each) for each in found["text"]] == [["away", "1999", "sea", "sky"], ["sea"]]
 
 
+def test_unquoted_commas_belong_to_a_last_column_that_has_the_only_words(tmp_path):
+    (tmp_path / "items").write_text(
+        "1,1999,Up\n2,2001,Up, Up, Away\n,,,,\n3,2002,Down\n4,2003,A, B\n5,2004,C"
+    )
+    found = read_items(tmp_path / "items", "utf-8", BadRows())
+    assert found["title"].to_pylist() == ["Up", "Up, Up, Away", "Down", "A, B", "C"]
+
+
+def test_unquoted_commas_among_two_columns_of_words_are_refused(tmp_path):
+    (tmp_path / "items").write_text("id,title,genre\n1,Up,Sky\n2,Up, Away,Sky\n3,Down,Sea\n")
+    with pytest.raises(DistrecError, match=r"line 3: .* has 4 columns, not 3"):
+        read_items(tmp_path / "items", "utf-8", BadRows())
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -152,12 +152,27 @@ class Delimited(Text):
                 numbers = np.arange(number, number + len(batch) + len(ragged))
                 numbers = numbers[~np.isin(numbers, [row.number for row in ragged])][: len(batch)]
                 number = int(numbers[-1]) + 1 if len(batch) else number
-                while ragged and ragged[0].number < number:
-                    row = ragged.pop(0)
-                    self._ragged(row.number, row.text, row.actual_columns, reject)
+                passed = [row for row in ragged if row.number < number]
+                del ragged[: len(passed)]
+                yield from self._mended(passed, chosen, reject)
                 yield batch.columns, numbers
+        yield from self._mended(ragged, chosen, reject)
+
+    def _mended(self, ragged: list[Any], chosen: Sequence[int], reject: Reject) -> Iterator[Batch]:
+        """The rows whose last column has unquoted delimiters. Other ragged rows are rejected."""
+        rows = {}
         for row in ragged:
-            self._ragged(row.number, row.text, row.actual_columns, reject)
+            cells = row.text.split(self.layout.delimiter, self.layout.width - 1)
+            bare = cells[0].strip() and not any(cell.startswith('"') for cell in cells)
+            if self.open_ended and self.quoted and bare and row.actual_columns > self.layout.width:
+                rows[row.number] = cells
+            else:
+                self._ragged(row.number, row.text, row.actual_columns, reject)
+        if rows:
+            yield (
+                [pa.array(cells[at] for cells in rows.values()) for at in chosen],
+                np.array([*rows]),
+            )
 
 
 class Netflix(Delimited):

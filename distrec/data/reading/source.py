@@ -28,6 +28,7 @@ class Source(ABC):
     header: list[str] | None
     sample: list[list[str]]  # the first values of each column, as text
     decimal_comma = False  # whether "1,234" is surely a fraction
+    open_ended = False  # whether a line's extra delimiters are surely part of its last column
 
     @abstractmethod
     def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]: ...
