@@ -19,7 +19,7 @@ _WINDOW = 4  # shards whose rows are shuffled together
 
 
 def read_here(shards: Shards, which: Sequence[int]) -> Iterable[pa.Table]:
-    return map(shards.read_untimed, which)
+    return (shards.read(shard, timed=False) for shard in which)
 
 
 class Feed:

@@ -52,11 +52,8 @@ class Shards:
         """The shards, then the index that marks them complete."""
         return [*(_shard_path(self.folder, i) for i in range(len(self))), self.folder / _INDEX]
 
-    def read(self, shard: int) -> pa.Table:
-        return read_parquet(_shard_path(self.folder, shard))
-
-    def read_untimed(self, shard: int) -> pa.Table:
-        return read_parquet(_shard_path(self.folder, shard), _UNTIMED)
+    def read(self, shard: int, timed: bool = True) -> pa.Table:
+        return read_parquet(_shard_path(self.folder, shard), None if timed else _UNTIMED)
 
     def take(self, ids: NDArray[np.integer], timed: bool = True) -> Rows:
         """The rows with these ids, in this order, and an empty one for -1.

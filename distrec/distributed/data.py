@@ -23,7 +23,7 @@ def stream_shards(shards: Shards, which: Sequence[int]) -> Iterator[pa.Table]:
     """Read shards in Ray tasks, a few ahead of the worker that trains on them."""
 
     def read(batch: dict[str, Any]) -> pa.Table:
-        return shards.read_untimed(int(batch["item"][0]))
+        return shards.read(int(batch["item"][0]), timed=False)
 
     # Each burst ends before its shards are trained on, because Ray Data's executor is a busy
     # thread that would compete with every step. The tasks reserve no CPU, since the workers that

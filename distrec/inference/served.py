@@ -61,7 +61,7 @@ class Served:
                 history, np.arange(len(history.names))[part * BLOCK_USERS :][:BLOCK_USERS]
             )
             return
-        rows = Rows.from_arrow(self.ratings.read_untimed(part))
+        rows = Rows.from_arrow(self.ratings.read(part, timed=False))
         for some in rows.take(np.flatnonzero(self._seen(rows).counts)).chunks(BLOCK_USERS):
             yield self.stored(self.user_ids.names.take(some.ids), some)
 
