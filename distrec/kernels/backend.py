@@ -60,6 +60,11 @@ class Backend(Protocol):
     def sampled_dots(self, rows: Tensor, cols: Tensor, left: Tensor, right: Tensor) -> Tensor:
         """`left[rows[e]] · right[cols[e]]` for each entry e."""
 
+    def projected_sums(
+        self, indptr: Tensor, cols: Tensor, vals: Tensor, left: Tensor, table: Tensor
+    ) -> Tensor:
+        """`weighted_sums`, with each value times its entry's `left[row] · table[col]`."""
+
     def sort_order(self, keys: Tensor) -> Tensor:
         """The int64 permutation that sorts non-negative keys, stably."""
 

@@ -37,6 +37,14 @@ def sampled_dots(rows: Tensor, cols: Tensor, left: Tensor, right: Tensor) -> Ten
     return out
 
 
+def projected_sums(
+    indptr: Tensor, cols: Tensor, vals: Tensor, left: Tensor, table: Tensor
+) -> Tensor:
+    out = torch.zeros_like(left)
+    _projected_sums(*_arrays(indptr, cols, vals, left, table, out), _threads(cols, table))
+    return out
+
+
 def sort_order(keys: Tensor) -> Tensor:
     return torch.from_numpy(_radix_order(keys.numpy()))
 
@@ -93,15 +101,59 @@ def _run_start(rows: NDArray, part: int, parts: int) -> int:
     return at
 
 
+@_serial
+def _has_row(indptr: NDArray, row: int, part: int, parts: int) -> bool:
+    """The entries are cut evenly, and a row goes to the part that has its middle."""
+    middle, entries = (indptr[row] + indptr[row + 1]) // 2, indptr[-1]
+    return entries * part // parts <= middle < entries * (part + 1) // parts
+
+
 @_parallel
 def _weighted_sums(
     indptr: NDArray, cols: NDArray, vals: NDArray, table: NDArray, out: NDArray, parts: int
 ) -> None:
     for part in prange(parts):
-        low, high = len(cols) * part // parts, len(cols) * (part + 1) // parts
         for row in range(len(out)):
-            if low <= (indptr[row] + indptr[row + 1]) // 2 < high:
+            if _has_row(indptr, row, part, parts):
                 _accumulate(out[row], table, cols, vals, indptr[row], indptr[row + 1])
+
+
+@_serial
+def _project(out: NDArray, x: NDArray, table: NDArray, index: NDArray, vals: NDArray) -> None:
+    """out += Σ vals[e] (x · v) v for v = table[index[e]], four at a time while they are cached."""
+    last, zero = len(index) - 1, np.float32(0)
+    for a in range(0, len(index), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        i, j, k, m = index[a], index[b], index[c], index[d]
+        p = q = r = s = zero
+        for h in range(len(x)):
+            p += x[h] * table[i, h]
+            q += x[h] * table[j, h]
+            r += x[h] * table[k, h]
+            s += x[h] * table[m, h]
+        p *= vals[a]
+        q *= vals[b] if b > a else zero
+        r *= vals[c] if c > b else zero
+        s *= vals[d] if d > c else zero
+        for h in range(len(x)):
+            out[h] += p * table[i, h] + q * table[j, h] + r * table[k, h] + s * table[m, h]
+
+
+@_parallel
+def _projected_sums(
+    indptr: NDArray,
+    cols: NDArray,
+    vals: NDArray,
+    left: NDArray,
+    table: NDArray,
+    out: NDArray,
+    parts: int,
+) -> None:
+    for part in prange(parts):
+        for row in range(len(out)):
+            if _has_row(indptr, row, part, parts):
+                start, stop = indptr[row], indptr[row + 1]
+                _project(out[row], left[row], table, cols[start:stop], vals[start:stop])
 
 
 @_parallel

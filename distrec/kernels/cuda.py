@@ -36,6 +36,14 @@ def sampled_dots(rows: Tensor, cols: Tensor, left: Tensor, right: Tensor) -> Ten
     return out
 
 
+def projected_sums(
+    indptr: Tensor, cols: Tensor, vals: Tensor, left: Tensor, table: Tensor
+) -> Tensor:
+    """In two passes, since no program holds a whole row of the table."""
+    rows = torch.repeat_interleave(indptr.diff().int(), output_size=len(cols))
+    return weighted_sums(indptr, cols, vals * sampled_dots(rows, cols, left, table), table)
+
+
 def sort_order(keys: Tensor) -> Tensor:
     return torch.argsort(keys, stable=True)
 

@@ -60,6 +60,12 @@ class Pattern:
         """The entries of `left @ right.T` that lie in the pattern."""
         return sampled_dots(self.rows, self.cols, left, right)
 
+    def project(self, vals: Tensor, left: Tensor, table: Tensor) -> Tensor:
+        """`times(vals * sample(left, table), table)`, reading the table once."""
+        return backend.backend_for(table).projected_sums(
+            self.indptr, self.cols, vals.contiguous(), left.contiguous(), table.contiguous()
+        )
+
     def row_sums(self, vals: Tensor) -> Tensor:
         return vals.new_zeros(len(self)).index_add_(0, self.rows, vals)
 

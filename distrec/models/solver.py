@@ -26,7 +26,7 @@ def conjugate_gradients(
     """
 
     def apply(direction: Tensor) -> Tensor:
-        return pattern.times(weights * pattern.sample(direction, vectors), vectors).add_(direction)
+        return pattern.project(weights, direction, vectors).add_(direction)
 
     def dots(a: Tensor, b: Tensor) -> Tensor:
         return sampled_dots(each, each, a, b)[:, None]

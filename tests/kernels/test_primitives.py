@@ -33,6 +33,8 @@ def test_products_match_dense_ones(device, seed, height, columns, width):
     close = {"atol": 1e-4, "rtol": 1e-4}
     assert_close(pattern.times(vals, table), ratings @ table, **close)
     assert_close(pattern.sample(hidden, table), (hidden @ table.T)[rated > 0], **close)
+    projected = ratings * (hidden @ table.T) @ table
+    assert_close(pattern.project(vals, hidden, table), projected, atol=1e-3, rtol=1e-4)
     gradient = pattern.transposed_times(vals, hidden)
     assert_close(summed(gradient, columns), ratings.T @ hidden, **close)
     assert_close(summed(merged([gradient, gradient]), columns), 2 * ratings.T @ hidden, **close)
@@ -67,7 +69,8 @@ def test_the_thread_count_changes_no_result():
         backend.backend_for(table).update(
             weight, first, second, pattern.transposed_times(vals, hidden), rule
         )
-        results.append([pattern.times(vals, table), pattern.sample(hidden, table), weight])
+        products = pattern.times(vals, table), pattern.project(vals, hidden, table)
+        results.append([*products, pattern.sample(hidden, table), weight])
     torch.set_num_threads(before)
     assert_close(*results, atol=0, rtol=0)
 
