@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +30,22 @@ def distrec(*arguments):
         if status:
             sys.exit(log.read())
         return Measured(out.read(), seconds, usage.ru_maxrss * 1024 / 1e9)
+
+
+@contextmanager
+def cluster():
+    """A head and two nodes of one CPU, which commands attach to. Yields it and those nodes."""
+    from ray.cluster_utils import Cluster
+
+    from distrec.distributed.cluster import private_environment
+
+    with private_environment():
+        started = Cluster(initialize_head=True, head_node_args={"num_cpus": 0})
+        try:
+            os.environ["RAY_ADDRESS"] = started.address
+            yield started, [started.add_node(num_cpus=1) for _ in range(2)]
+        finally:
+            started.shutdown()
 
 
 def sets(settings):

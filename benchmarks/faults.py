@@ -5,21 +5,19 @@
 Trains on ML-100K with two workers, on a local cluster that this starts.
 """
 
-import os
 import random
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
-from ray.cluster_utils import Cluster
 
 import distrec
 from benchmarks import commands
-from distrec.distributed.cluster import private_environment
 
 KINDS = ("worker", "driver", "node")
 KILLS_A_RUN = 10
@@ -51,45 +49,42 @@ def wait_for_the_moment(run, driver, mid_write):
         time.sleep(0.001)
 
 
+def disturbed(job, run, kills, cluster, nodes):
+    """Run a job to its end through these numbered kills."""
+    command = [sys.executable, "-m", "distrec", *job, "--out", run]
+    start = partial(subprocess.Popen, command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    driver, done = start(), []
+    for number in kills:
+        kind, mid_write = KINDS[number % 3], number % 2
+        wait_for_the_moment(run, driver, mid_write)
+        if kind == "worker":
+            random.choice(workers()).kill()
+        elif kind == "driver":
+            driver.kill()
+            driver.wait()
+            driver = start()
+        else:
+            cluster.remove_node(nodes.pop(0), allow_graceful=False)
+            nodes.append(cluster.add_node(num_cpus=1))
+        done.append(kind + " (mid-write)" * mid_write)
+        time.sleep(2)
+    assert driver.wait() == 0
+    commands.row(", ".join(done), distrec.load(run).evaluate()["rmse"])
+
+
 def main(kills):
     random.seed(0)
     folder = commands.public_data() / "ml-100k"
-    with tempfile.TemporaryDirectory() as scratch, private_environment():
-        cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0})
-        try:
-            nodes = [cluster.add_node(num_cpus=1) for _ in range(2)]
-            os.environ["RAY_ADDRESS"], data = cluster.address, Path(scratch, "data")
-            distrec.prepare(folder / "train.tsv", data, test=folder / "test.tsv", quiet=True)
-            settings = commands.sets({"train.epochs": 80, "train.checkpoint_seconds": 0.3})
-            job = ["train", data, "--workers", "1:2", *settings]
-            commands.distrec(*job, "--out", calm := Path(scratch, "calm"))
-            commands.row("undisturbed", distrec.load(calm).evaluate()["rmse"])
-            for first in range(0, kills, KILLS_A_RUN):
-                run, done = Path(scratch, str(first)), []
-                command = [sys.executable, "-m", "distrec", *job, "--out", run]
-                driver = subprocess.Popen(
-                    command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-                )
-                for number in range(first, min(first + KILLS_A_RUN, kills)):
-                    kind, mid_write = KINDS[number % 3], number % 2
-                    wait_for_the_moment(run, driver, mid_write)
-                    if kind == "worker":
-                        random.choice(workers()).kill()
-                    elif kind == "driver":
-                        driver.kill()
-                        driver.wait()
-                        driver = subprocess.Popen(
-                            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-                        )
-                    else:
-                        cluster.remove_node(nodes.pop(0), allow_graceful=False)
-                        nodes.append(cluster.add_node(num_cpus=1))
-                    done.append(kind + " (mid-write)" * mid_write)
-                    time.sleep(2)
-                assert driver.wait() == 0
-                commands.row(", ".join(done), distrec.load(run).evaluate()["rmse"])
-        finally:
-            cluster.shutdown()
+    with tempfile.TemporaryDirectory() as scratch, commands.cluster() as (cluster, nodes):
+        data, calm = Path(scratch, "data"), Path(scratch, "calm")
+        distrec.prepare(folder / "train.tsv", data, test=folder / "test.tsv", quiet=True)
+        settings = commands.sets({"train.epochs": 80, "train.checkpoint_seconds": 0.3})
+        job = ["train", data, "--workers", "1:2", *settings]
+        commands.distrec(*job, "--out", calm)
+        commands.row("undisturbed", distrec.load(calm).evaluate()["rmse"])
+        for first in range(0, kills, KILLS_A_RUN):
+            some = range(kills)[first : first + KILLS_A_RUN]
+            disturbed(job, Path(scratch, str(first)), some, cluster, nodes)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,20 @@
 """Two Ray workers against one and against stock DDP, and what that suggests for many GPUs.
 
-    python -m benchmarks.workers
+    python -m benchmarks.workers [PART...]
 
 The published network without re-feeding, on synthetic data. Each worker has one thread and 128
-rows a step. Bytes are read off the loopback interface, so nothing else may be using it.
+rows a step. Two nodes are two Ray nodes on this machine, which talk over loopback. Bytes are read
+off that interface, so nothing else may be using it.
 """
 
 import json
+import os
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -36,9 +40,9 @@ def loopback_bytes():
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
-def distrec_step(data, workers):
+def distrec_step(data, workers=None):
     """The seconds and bytes of a step, in the epochs after the first."""
-    samples, done, batch = [], threading.Event(), workers * dense.BATCH
+    samples, done, batch = [], threading.Event(), (workers or 1) * dense.BATCH
 
     def sample():
         while not done.wait(0.05):
@@ -47,9 +51,10 @@ def distrec_step(data, workers):
     threading.Thread(target=sample, daemon=True).start()
     settings = {"model.refeed": 0, "train.lr": dense.RATE, "train.batch_size": batch}
     settings |= {"train.epochs": 4, "train.validate_every": 4, "finish.interest": 0}
+    where = ["--workers", workers, "--cpus-per-worker", 1] if workers else []
     with tempfile.TemporaryDirectory() as run:
-        options = "--job", "deepae-netflix", "--workers", workers, "--cpus-per-worker", 1
-        commands.distrec("train", data, "--out", run, *options, *commands.sets(settings))
+        options = "--job", "deepae-netflix", *where, *commands.sets(settings)
+        commands.distrec("train", data, "--out", run, *options)
         first, *later = commands.epochs(run)
     done.set()
     before, after = np.interp([first["time"], later[-1]["time"]], *zip(*samples, strict=True))
@@ -98,21 +103,28 @@ def estimate(data, one, sent):
         commands.row(n, f"{received / 1e6:.0f}", f"{n * dense.BATCH / step:,.0f}", f"{gain:.1f}×")
 
 
-def workers(folder):
+def one_node(folder):
+    """The second row is this machine's limit: two runs that exchange nothing."""
     data = netflix_shape.twentieth(folder)
-    (one, _), (two, sent) = distrec_step(data, 1), distrec_step(data, 2)
-    ddp, ddp_sent = ddp_step(data, folder)
-    print(speed.HEADER)
+    (one, _), (two, _) = distrec_step(data, 1), distrec_step(data, 2)
+    speed.compare("256 rows on two workers of one node, against one", 2 * one, two)
+    with patch.dict(os.environ, OMP_NUM_THREADS="1"), ThreadPoolExecutor() as pool:
+        (alone, _), (beside, _) = distrec_step(data), max(pool.map(distrec_step, [data] * 2))
+    speed.compare("256 rows in two separate runs at once, against one", 2 * alone, beside)
+
+
+def two_nodes(folder):
+    data = netflix_shape.twentieth(folder)
+    with commands.cluster():
+        (one, _), (two, sent) = distrec_step(data, 1), distrec_step(data, 2)
+        ddp, ddp_sent = ddp_step(data, folder)
+    speed.compare("256 rows on two nodes, against one", 2 * one, two)
     speed.compare("two workers, against DDP", ddp, two)
-    commands.row(
-        "bytes a step",
-        f"{ddp_sent / 1e6:.1f} MB",
-        f"{sent / 1e6:.1f} MB",
-        f"{ddp_sent / sent:.1f}×",
-    )
-    speed.compare("256 rows on two workers, against one", 2 * one, two)
+    sizes = (f"{each / 1e6:.1f} MB" for each in (ddp_sent, sent))
+    commands.row("bytes a step", *sizes, f"{ddp_sent / sent:.1f}×")
     estimate(data, one, sent)
 
 
 if __name__ == "__main__":
-    commands.run_parts(__doc__, workers)
+    print(speed.HEADER)
+    commands.run_parts(__doc__, one_node, two_nodes)

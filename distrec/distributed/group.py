@@ -19,10 +19,10 @@ class TorchGroup(Group):
         if not tensors or self.size == 1:
             return
         if len(tensors) == 1 and tensors[0].device == self.device:
-            dist.all_reduce(tensors[0])
+            self._add_up(tensors[0].view(-1))
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors]).to(self.device)
-        dist.all_reduce(flat)
+        self._add_up(flat)
         for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
             tensor.copy_(part.view_as(tensor))
 
@@ -46,6 +46,9 @@ class TorchGroup(Group):
             parts = {id(like): _shaped(part, like) for like, part in pairs}
             gathered.append([parts[id(tensor)] for tensor in tensors])
         return gathered
+
+    def _add_up(self, flat: Tensor) -> None:
+        dist.all_reduce(flat)
 
     def _from_all(self, mine: Tensor) -> Tensor:
         everyone = mine.new_empty(self.size, len(mine))

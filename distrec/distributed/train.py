@@ -21,6 +21,7 @@ from distrec.distributed.cluster import check_visible, on_this_node
 from distrec.distributed.data import stream_shards
 from distrec.distributed.group import TorchGroup
 from distrec.distributed.mailbox import Mailbox
+from distrec.distributed.node_group import NodeGroup
 from distrec.distributed.placement import Placement, place
 from distrec.errors import DistrecError, Stopped
 from distrec.settings.compute import Compute
@@ -131,16 +132,18 @@ def _work(config: dict[str, Any]) -> None:
     plan, mailbox, device = config["plan"], config["mailbox"], get_device()
     torch.set_num_threads(config["cpus"])
     _meet(device)
-    group, controls = TorchGroup(device), Controls()
+    context, controls = ray.train.get_context(), Controls()
+    sharing = 1 if device.type == "cuda" else context.get_local_world_size()  # of one memory
+    together = sharing == context.get_world_size() > 1
 
     def observe(event: Status | str | Exception) -> None:
         if ray.get(mailbox.post.remote(pickle.dumps(event))):
             controls.stop.set()
 
-    if group.rank == 0:
+    if context.get_world_rank() == 0:
         controls.observe = observe
     try:
-        sharing = 1 if device.type == "cuda" else ray.train.get_context().get_local_world_size()
+        group = NodeGroup(device) if together else TorchGroup(device)
         for member in plan.members.values():
             check_fits(member, plan.dataset, memory_of(device) / sharing)
         work(

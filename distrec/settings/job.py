@@ -75,8 +75,6 @@ class Member(Settings):
     @classmethod
     def of(cls, request: Mapping[str, Any]) -> "Member":
         model = request["model"]
-        if model["name"] not in MODEL_SETTINGS:
-            raise unknown("model", str(model["name"]), list(MODEL_SETTINGS))
         return cls(
             model=MODEL_SETTINGS[model["name"]].parse(model, "model."),
             train=Train.parse(request.get("train", {}), "train."),

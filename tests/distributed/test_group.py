@@ -1,4 +1,4 @@
-"""Given the same rows, two workers on gloo make the update that one worker makes."""
+"""On the same rows, two workers make one worker's update, over gloo or through shared memory."""
 
 import os
 
@@ -67,12 +67,15 @@ def trained(data, case, group):
 
 
 def worker(rank, data, folder):
+    from distrec.distributed import node_group
     from distrec.distributed.group import TorchGroup
 
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
-    group = TorchGroup(torch.device("cpu"))
-    torch.save({case: trained(data, case, group) for case in CASES}, folder / f"{rank}.pt")
+    node_group._SHARED_BYTES = range(64, 4096)  # these models have messages below, in and above it
+    groups = [kind(torch.device("cpu")) for kind in (TorchGroup, node_group.NodeGroup)]
+    states = {case: [trained(data, case, group) for group in groups] for case in CASES}
+    torch.save(states, folder / f"{rank}.pt")
 
 
 @pytest.fixture(scope="module")
@@ -90,4 +93,4 @@ def results(stars, clicks, tmp_path_factory):
 def test_two_workers_make_one_workers_update(results, case):
     alone, (first, second) = results
     assert_close(first[case], second[case], atol=0, rtol=0)
-    assert_close(first[case], alone[case], atol=1e-4, rtol=1e-4)
+    assert_close(first[case], [alone[case]] * 2, atol=1e-4, rtol=1e-4)

@@ -1,0 +1,55 @@
+"""CPU workers on one node, which pass large tensors through shared memory."""
+
+import tempfile
+from itertools import cycle
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from distrec.distributed.group import TorchGroup
+
+_SHARED_BYTES = range(1 << 14, 1 << 24)  # gloo is as quick below this, and needs no slot above it
+
+
+class NodeGroup(TorchGroup):
+    """Gloo has only sockets, which cost a CPU step more than its wide layers do.
+
+    Each worker has two slots and writes them in turn. When it comes back to one, everybody has
+    passed the other's barrier, and so has finished reading the first.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        size = 2 * self.size * _SHARED_BYTES.stop
+        with tempfile.NamedTemporaryFile(prefix="distrec-") as file:
+            if self.rank == 0:
+                Path(file.name).write_bytes(
+                    bytes(size)
+                )  # a full disk would otherwise show as a crash
+            dist.broadcast_object_list(names := [file.name])
+            memory = torch.from_file(names[0], shared=True, size=size, dtype=torch.uint8)
+            dist.barrier()
+        self._turns = cycle(memory.view(2, self.size, -1))
+
+    def _add_up(self, flat: Tensor) -> None:
+        if flat.nbytes not in _SHARED_BYTES:
+            return super()._add_up(flat)
+        everyone = self._posted(flat)
+        total, *others = everyone.tensor_split(self.size, 1)[self.rank]
+        for other in others:
+            total += other
+        dist.barrier()
+        flat.copy_(everyone[0])
+
+    def _from_all(self, mine: Tensor) -> Tensor:
+        shared = mine.nbytes in _SHARED_BYTES
+        return self._posted(mine).clone() if shared else super()._from_all(mine)
+
+    def _posted(self, mine: Tensor) -> Tensor:
+        """Every worker's vector [workers, length], until the next call but one."""
+        everyone = next(self._turns)[:, : mine.nbytes].view(mine.dtype)
+        everyone[self.rank] = mine
+        dist.barrier()
+        return everyone
