@@ -17,7 +17,7 @@ from benchmarks import commands
 from distrec.cli.commands import app
 from distrec.distributed.cluster import connected
 from distrec.inference.sweep import Sweep
-from distrec.settings.job import shipped_jobs
+from distrec.settings.request import shipped_jobs
 
 SPLITS = 5
 RECALLS = [f"recall@{m}" for m in range(50, 301, 50)]

@@ -50,7 +50,7 @@ def train(
     """
     from distrec.progress import Progress
     from distrec.settings.compute import Compute
-    from distrec.settings.job import make_request, with_shortcuts
+    from distrec.settings.request import make_request, with_shortcuts
     from distrec.workflows import train
 
     request = make_request(job, model, with_shortcuts(settings or {}, epochs, seed, refit))

@@ -67,7 +67,7 @@ def train(
 ) -> None:
     """Train a model. The same command resumes one that was interrupted."""
     from distrec.progress import Progress
-    from distrec.settings.job import make_request, parse_assignments, with_shortcuts
+    from distrec.settings.request import make_request, parse_assignments, with_shortcuts
 
     settings = with_shortcuts(parse_assignments(assignments or []), epochs, seed, refit)
     request, where = make_request(job, model, settings), Compute.parse(compute, "--")
@@ -185,7 +185,7 @@ def tune(
     """Search for better settings, on Ray Tune. --workers is for each trial."""
     from distrec.cli import printing
     from distrec.progress import Progress
-    from distrec.settings.job import parse_assignments, with_shortcuts
+    from distrec.settings.request import parse_assignments, with_shortcuts
     from distrec.workflows import tune
 
     settings = with_shortcuts(parse_assignments(assignments or []), epochs, seed)

@@ -35,7 +35,8 @@ class NodeGroup(TorchGroup):
 
     def _add_up(self, flat: Tensor) -> None:
         if flat.nbytes not in _SHARED_BYTES:
-            return super()._add_up(flat)
+            super()._add_up(flat)
+            return
         everyone = self._posted(flat)
         total, *others = everyone.tensor_split(self.size, 1)[self.rank]
         for other in others:

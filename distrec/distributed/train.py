@@ -25,10 +25,10 @@ from distrec.distributed.node_group import NodeGroup
 from distrec.distributed.placement import Placement, place
 from distrec.errors import DistrecError, Stopped
 from distrec.settings.compute import Compute
-from distrec.training.logs import Status
 from distrec.training.loop import Controls
 from distrec.training.plan import Plan
 from distrec.training.sizing import check_fits, memory_of
+from distrec.training.status import Status
 from distrec.training.worker import work
 
 _POLL_SECONDS = 0.25

@@ -8,9 +8,10 @@ import numpy as np
 
 from distrec import storage
 from distrec.data.shards import read_parquet
-from distrec.inference.blending import Panel, RatingFit
 from distrec.inference.ensemble import Weights
 from distrec.inference.metrics import Figures
+from distrec.inference.ranking_fit import RankingFit
+from distrec.inference.rating_fit import RatingFit
 from distrec.inference.run import INTEREST, MANIFEST, Run, RunManifest
 from distrec.inference.tensors import load_tree
 from distrec.settings.job import Finish
@@ -20,7 +21,7 @@ def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish
     dataset, baseline = run.dataset, load_tree(run.baselines)["validation"]
     summaries = {name: run.member(name).read_summary() for name in members}
     panels = [load_tree(run.member(name).panel) for name in members]
-    panel = Panel(dataset, baseline, panels[0]["users"].numpy(), [p["scorer"] for p in panels])
+    panel = RankingFit(dataset, baseline, panels[0]["users"].numpy(), [p["scorer"] for p in panels])
     if dataset.manifest.feedback == "explicit":
         files = [run.member(name).predictions for name in members if name != INTEREST]
         fit = RatingFit(list(map(read_parquet, files)), baseline, dataset)
@@ -48,7 +49,9 @@ def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish
     storage.write_json(run.folder / MANIFEST, manifest.model_dump())
 
 
-def _for_ratings(fit: RatingFit, panel: Panel, finish: Finish) -> tuple[Weights, Figures, Figures]:
+def _for_ratings(
+    fit: RatingFit, panel: RankingFit, finish: Finish
+) -> tuple[Weights, Figures, Figures]:
     """The weights, then the validation figures of the run and of the baseline."""
     raters = fit.offers.shape[1]
     offers, rating, timed = fit.offers, np.full(raters, 1 / raters), []

@@ -17,8 +17,8 @@ from distrec.models.batch import Batch
 from distrec.models.encoder import ACTIVATIONS, Encoder, Inputs, Layer, RatingInputs
 from distrec.models.scorer import Scorer
 from distrec.models.solver import RatingSolver
-from distrec.settings.job import Request
 from distrec.settings.models import AutoencoderSettings
+from distrec.settings.request import Request
 
 _ROW_SHRINK = 8.0  # beyond the baseline's, since the marker also tells of a row's bias
 _UNEXPLAINED = 0.6  # the share of the ratings' variance that folding in takes for noise

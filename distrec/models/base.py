@@ -17,7 +17,8 @@ from distrec.models.batch import Batch
 from distrec.models.encoder import Encoder
 from distrec.models.group import Group
 from distrec.models.scorer import Scorer
-from distrec.settings.job import Request, Train
+from distrec.settings.job import Train
+from distrec.settings.request import Request
 
 _ENCODE_ROWS = 2048
 

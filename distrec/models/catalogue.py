@@ -5,7 +5,7 @@ from distrec.models.cidl.model import CIDL
 from distrec.models.deepae import DeepAE
 from distrec.models.ease import EASE
 from distrec.models.revae import REVAE
-from distrec.settings.job import Request
+from distrec.settings.request import Request
 
 MODELS: dict[str, type[Model]] = {"deepae": DeepAE, "revae": REVAE, "cidl": CIDL, "ease": EASE}
 

@@ -14,9 +14,9 @@ from distrec.models.base import Context, Loss, Needs, Shape, xavier
 from distrec.models.batch import Batch
 from distrec.models.encoder import Layer, dropout
 from distrec.models.recipe import autoencoder_recipe
-from distrec.settings.base import merge
-from distrec.settings.job import Request
 from distrec.settings.models import DeepAESettings
+from distrec.settings.request import Request
+from distrec.settings.trees import merge
 
 
 class DeepAE(Autoencoder):

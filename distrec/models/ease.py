@@ -15,8 +15,8 @@ from distrec.models.base import Context, Loss, Model, Needs, Phase, Shape
 from distrec.models.batch import Batch
 from distrec.models.encoder import Encoder, Presence
 from distrec.models.scorer import Scorer
-from distrec.settings.job import Request
 from distrec.settings.models import EASESettings
+from distrec.settings.request import Request
 
 _EXACT_ITEMS = 5000
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from distrec.data.dataset import Side
 from distrec.models.base import Shape, rounded
-from distrec.settings.job import Request, Train
+from distrec.settings.job import Train
+from distrec.settings.request import Request
 
 # Item rows at 10^5 ratings and at 10^6, then user rows at the same two sizes.
 _FOR_RATINGS = {

@@ -9,9 +9,9 @@ from distrec.models.autoencoder import Autoencoder, autoencoder_needs
 from distrec.models.base import Context, Needs, Shape, Treatment, xavier
 from distrec.models.encoder import Layer, dropout
 from distrec.models.recipe import autoencoder_recipe
-from distrec.settings.base import merge
-from distrec.settings.job import Request
 from distrec.settings.models import REVAESettings
+from distrec.settings.request import Request
+from distrec.settings.trees import merge
 
 _SMALL_LOG_VARIANCE = -6.0
 

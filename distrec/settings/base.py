@@ -67,36 +67,3 @@ def choices(field: FieldInfo) -> tuple[str, ...]:
 def unknown(kind: str, name: str, known: list[str]) -> DistrecError:
     nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)
     return DistrecError(f"There is no {kind} {name}. Did you mean {nearest[0]}?")
-
-
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested mappings laid over each other. Later ones win."""
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for key, value in layer.items():
-            below = merged.get(key)
-            if isinstance(value, Mapping):
-                value = merge(below if isinstance(below, Mapping) else {}, value)
-            merged[key] = value
-    return merged
-
-
-def nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
-    """`{"train.lr": 1}` as `{"train": {"lr": 1}}`."""
-    layers = []
-    for key, value in dotted.items():
-        *groups, name = str(key).split(".")
-        layer = {name: value}
-        for group in reversed(groups):
-            layer = {group: layer}
-        layers.append(layer)
-    return merge(*layers)
-
-
-def dotted(tree: Any, prefix: str = "") -> dict[str, Any]:
-    """The reverse of `nested`. Lists of groups are numbered."""
-    if isinstance(tree, list) and tree and isinstance(tree[0], Mapping):
-        tree = dict(enumerate(tree))
-    if not isinstance(tree, Mapping):
-        return {prefix.rstrip("."): tree}
-    return {k: v for key, sub in tree.items() for k, v in dotted(sub, f"{prefix}{key}.").items()}

@@ -11,7 +11,8 @@ from distrec.data.rows import Rows
 from distrec.kernels.pattern import Pattern
 from distrec.models.base import Loss, Phase
 from distrec.models.batch import Batch, sent
-from distrec.training.optimiser import Optimiser, Slot
+from distrec.training.optimiser import Optimiser
+from distrec.training.slots import Slot
 
 Step = Callable[[Batch], Iterable[Loss]]
 Capture = Callable[[Callable[[], None]], Callable[[], None]]

@@ -20,9 +20,10 @@ from distrec.models.base import Model, Phase
 from distrec.models.scorer import Scorer
 from distrec.training.checkpoint import Checkpoints, Position, Totals
 from distrec.training.graphs import Stepper
-from distrec.training.logs import Log, Meter, Observer
+from distrec.training.logs import Log
 from distrec.training.optimiser import Optimiser
 from distrec.training.schedule import learning_rate, put_back_epochs
+from distrec.training.status import Meter, Observer
 from distrec.training.validation import Validator
 
 _CHECK_STEPS = 32  # between looks at the loss, each of which makes a GPU's host wait

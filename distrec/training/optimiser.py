@@ -1,144 +1,17 @@
-"""One optimiser for every parameter, wide or not, on the fused update kernel."""
+"""One optimiser for every parameter, wide or not, alone or among workers."""
 
-import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from distrec.kernels import backend
-from distrec.kernels.backend import Debts, Gradient, Rule
+from distrec.kernels.backend import Gradient
 from distrec.kernels.pattern import merged, row_by_row
-from distrec.kernels.table import Table
-from distrec.models.base import Loss, Model, Treatment
+from distrec.models.base import Loss, Model
 from distrec.models.batch import sent
 from distrec.models.group import Group
 from distrec.settings.job import Train
-
-_BETA2 = 0.999
-_RMSPROP_KEEP = 0.99
-_STAMPS = 1024  # they are used in a ring, so every idle row catches up twice a lap
-
-
-def step_rule(train: Train, treatment: Treatment, rate: float, step: int) -> Rule:
-    """The coefficients that give torch.optim's update, at a step counted from 1."""
-    rate, decay = rate * treatment.rate, train.weight_decay * treatment.decay
-    l2 = treatment.l2 + (0.0 if train.optimizer == "adamw" else decay)
-    if train.optimizer == "momentum":
-        return Rule(False, rate, train.momentum, l2)
-    if train.optimizer == "adagrad":
-        return Rule(True, rate, 0.0, l2, keep=1.0, gain=1.0, epsilon=1e-10)
-    if train.optimizer == "rmsprop":
-        return Rule(True, rate, 0.0, l2, keep=_RMSPROP_KEEP, gain=1 - _RMSPROP_KEEP, epsilon=1e-8)
-    unbias = math.sqrt(1 - _BETA2**step)
-    shrink = 1 - rate * decay if train.optimizer == "adamw" else 1.0
-    rate *= unbias / (1 - train.momentum**step)
-    return Rule(True, rate, train.momentum, l2, shrink, _BETA2, 1 - _BETA2, 1e-8 * unbias)
-
-
-class Slot(nn.Module):
-    """A parameter's optimiser state."""
-
-    first: Tensor
-    second: Tensor
-    steps: Tensor
-
-    def __init__(
-        self, weight: Tensor, table: Table | None, treatment: Treatment, train: Train
-    ) -> None:
-        super().__init__()
-        self.held = weight, table  # in a tuple, to stay out of this module's state
-        self.treatment, self.train_settings = treatment, train
-        self.matrix = weight.detach().view(-1, weight.shape[-1])
-        width = 0 if train.optimizer == "momentum" else self.matrix.shape[1]
-        self.register_buffer("first", torch.zeros_like(self.matrix))
-        self.register_buffer("second", self.matrix.new_zeros(len(self.matrix), width or 1))
-        self.register_buffer("steps", torch.tensor(0, device="cpu"))
-
-    def take_dense_gradient(self, group: Group) -> tuple[Tensor | None, bool]:
-        """The gradient that every row shares in, if any, and whether it is all the workers'."""
-        weight, table = self.held
-        if table is None or not table.dense:
-            gradient, weight.grad = weight.grad, None
-            return None if gradient is None else gradient.contiguous().view_as(self.matrix), False
-        factors = [_joined(each) for each in zip(*table.dense, strict=True)]
-        # Up to some batch size, a dense product's factors are smaller than the product.
-        rows = self.train_settings.batch_size * len(table.dense)
-        if gathered := group.size > 1 and rows * sum(self.matrix.shape) < self.matrix.numel():
-            factors = [torch.cat(each) for each in zip(*group.gather(factors), strict=True)]
-        table.dense.clear()
-        return table.dense_gradient(*factors), gathered
-
-    def take_sparse_gradients(self) -> list[Gradient]:
-        table = self.held[1]
-        if table is None:
-            return []
-        gradients, table.sparse = table.sparse, []
-        return gradients
-
-    def next_rule(self, rate: float) -> list[float]:
-        """The host's part of an update. It gives the numbers that `apply_gradient` takes."""
-        self.steps += 1
-        self.rule = step_rule(self.train_settings, self.treatment, rate, int(self.steps))
-        return [*self.rule, *self.rule.idle]
-
-    def apply_gradient(self, gradient: Gradient, rule: Tensor) -> None:
-        backend.backend_for(self.matrix).update(
-            self.matrix, self.first, self.second, gradient, rule
-        )
-        if self.treatment.temperature:
-            self._shake(gradient.rows.unique_consecutive(), self.rule)
-
-    def _shake(self, rows: Tensor, rule: Rule) -> None:
-        """Add Langevin's noise, preconditioned as the step was, and the same on every worker."""
-        generator = torch.Generator(rows.device)
-        generator.manual_seed(self.train_settings.seed + self.matrix.numel() * int(self.steps))
-        noise = self.matrix.new_empty(len(rows), self.matrix.shape[1]).normal_(generator=generator)
-        damping = self.second[rows].sqrt() + rule.epsilon if rule.adaptive else 1 - rule.momentum
-        size = torch.as_tensor(2 * rule.rate * self.treatment.temperature / damping).sqrt()
-        # A weight that has had no gradient has no scale yet, and must not jump.
-        self.matrix.index_add_(
-            0, rows, noise * (size.clamp(max=rule.rate) if rule.adaptive else size)
-        )
-
-
-class DeferredSlot(Slot):
-    """Exact momentum for a table, at the cost of the touched rows.
-
-    An idle row's step is linear in its weight and velocity. `missed[k]` is the product of the
-    steps since stamp k was current, which a row with that stamp receives when it is next read.
-    """
-
-    stamps: Tensor
-    missed: Tensor
-    now: Tensor
-
-    def __init__(self, weight: Tensor, table: Table, treatment: Treatment, train: Train) -> None:
-        super().__init__(weight, table, treatment, train)
-        self.every = torch.arange(len(weight), dtype=torch.int32, device=weight.device)
-        self.identity = torch.eye(2, device=weight.device)
-        self.register_buffer("stamps", torch.zeros_like(self.every))
-        self.register_buffer("missed", self.identity.repeat(_STAMPS, 1, 1))
-        self.register_buffer("now", self.every.new_zeros(1))
-        table.before_read = self.catch_up
-
-    def catch_up(self, rows: Tensor | None) -> None:
-        debts = Debts(self.stamps, self.missed, self.now)
-        rows = self.every if rows is None else rows
-        backend.backend_for(self.matrix).catch_up(self.matrix, self.first, rows, debts)
-
-    def next_rule(self, rate: float) -> list[float]:
-        if int(self.steps) % (_STAMPS // 2) == 0:
-            self.catch_up(None)
-        return super().next_rule(rate)
-
-    def apply_gradient(self, gradient: Gradient, rule: Tensor) -> None:
-        self.catch_up(gradient.rows)
-        super().apply_gradient(gradient, rule)
-        self.now.add_(1).remainder_(_STAMPS)
-        self.missed.copy_(rule[-4:].view(2, 2) @ self.missed)
-        self.missed[self.now] = self.identity
-        self.stamps[gradient.rows] = self.now
+from distrec.training.slots import DeferredSlot, Slot
 
 
 class Optimiser(nn.Module):
@@ -185,7 +58,3 @@ class Optimiser(nn.Module):
             if parts:
                 slot.apply_gradient(merged(parts), rule_of(slot))
         return totals[0] / count
-
-
-def _joined(parts: tuple[Tensor, ...]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts)

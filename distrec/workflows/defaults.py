@@ -10,9 +10,11 @@ from distrec.errors import DistrecError
 from distrec.inference.run import INTEREST
 from distrec.models.base import Shape
 from distrec.models.catalogue import MODELS, best_models, interest_model
-from distrec.settings.base import merge, unknown
-from distrec.settings.job import Finish, Job, Member, Request, Train, member_requests
+from distrec.settings.base import unknown
+from distrec.settings.job import Finish, Job, Member, Train
 from distrec.settings.models import MODEL_SETTINGS
+from distrec.settings.request import Request, member_requests
+from distrec.settings.trees import merge
 from distrec.training.sizing import memory_of
 
 

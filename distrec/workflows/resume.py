@@ -8,7 +8,7 @@ from upath import UPath
 from distrec import storage
 from distrec.data.dataset import Dataset
 from distrec.errors import DistrecError
-from distrec.settings.base import dotted
+from distrec.settings.trees import dotted
 
 _NAMED = 4  # differences
 

@@ -22,13 +22,14 @@ from distrec.inference.metrics import lower_is_better
 from distrec.inference.run import FORMAT, INTEREST, Run
 from distrec.models.group import Group
 from distrec.progress import Progress
-from distrec.settings.base import merge
 from distrec.settings.compute import Compute
-from distrec.settings.job import Job, Request
-from distrec.training.logs import show
+from distrec.settings.job import Job
+from distrec.settings.request import Request
+from distrec.settings.trees import merge
 from distrec.training.loop import Controls
 from distrec.training.plan import Plan
 from distrec.training.sizing import check_fits, memory_of, needs_of
+from distrec.training.status import show
 from distrec.training.worker import local_device, work
 from distrec.workflows import defaults
 from distrec.workflows.prepare import dataset_from

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,28 +10,21 @@ from distrec import storage
 from distrec.data.dataset import MANIFEST, Dataset
 from distrec.distributed.cluster import check_visible, connected, on_a_node
 from distrec.distributed.placement import Placement, capacity, place
-from distrec.distributed.tune import Report, run_trials
-from distrec.errors import DistrecError, DivergedError
-from distrec.inference.metrics import default_metric, lower_is_better
+from distrec.distributed.tune import run_trials
+from distrec.errors import DistrecError
+from distrec.inference.metrics import default_metric
 from distrec.inference.panel import can_validate_ranking
-from distrec.inference.run import Run, read_records
-from distrec.inference.sweep import FORMAT, Sweep, Trial
+from distrec.inference.sweep import FORMAT, Sweep
 from distrec.progress import Progress
-from distrec.settings.base import dotted, merge, nested
 from distrec.settings.compute import Compute
-from distrec.settings.job import Job, Request, check_request, read_job_file
+from distrec.settings.request import Request, check_request, read_job_file
 from distrec.settings.sweep import Axis, Search, parse_space
-from distrec.training.logs import Status
-from distrec.training.loop import Controls
-from distrec.training.plan import Plan
-from distrec.training.schedule import put_back_epochs
-from distrec.training.sizing import check_fits, memory_of
-from distrec.training.worker import local_device
+from distrec.settings.trees import dotted, merge, nested
 from distrec.workflows import defaults
 from distrec.workflows.prepare import dataset_from
 from distrec.workflows.resume import check_free, check_same, fingerprints
 from distrec.workflows.search import Proposer
-from distrec.workflows.train import claim, execute, train
+from distrec.workflows.trials import Trials
 
 
 def tune(
@@ -63,71 +55,11 @@ def tune(
                 )
         check_visible(dataset.folder / MANIFEST, sweep.description)
         proposer = Proposer(sweep, space, search, dotted(untuned.as_request()), progress)
-        trials = _Trials(sweep, dataset, request, compute, search.keep)
+        trials = Trials(sweep, dataset, request, compute, search.keep)
         if proposer.has_more:
             run_trials(proposer, trials.run, search, each, search.concurrency or room)
         _finish(sweep, trials, each, progress)
     return sweep
-
-
-@dataclass(frozen=True)
-class _Trials:
-    """What every trial shares. It travels to the node that runs one."""
-
-    sweep: Sweep
-    dataset: Dataset
-    request: Request
-    compute: Compute
-    keep: bool
-
-    def job(self, trial: Trial) -> Job:
-        return defaults.choose_job(merge(self.request, nested(trial.settings)), self.dataset)
-
-    def run(self, trial: Trial, report: Report) -> None:
-        metric, run = self.sweep.describe()["metric"], self.sweep.trial_run(trial.number)
-        sign, key = 1 if lower_is_better(metric) else -1, f"valid_{metric}"
-        records = {record["epoch"]: record for record in read_records(run.metrics)}
-
-        def observe(event: Status | str) -> None:
-            if isinstance(event, str) or not event.record:
-                return
-            records[event.record["epoch"]] = event.record
-            trial.epochs, trial.seconds = len(records), sum(r["seconds"] for r in records.values())
-            if key in event.record:
-                best = min((r for r in records.values() if key in r), key=lambda r: sign * r[key])
-                trial.score, trial.best_epoch = best[key], best["epoch"]
-                self.sweep.record(trial)
-                if event.record["epoch"] < epochs:  # there is nothing left to save after the last
-                    report(event.record["epoch"] / epochs, sign * best[key])
-
-        trial = self.sweep.trial(trial.number)
-        try:
-            (member,) = self.job(trial).blend
-            epochs = member.train.epochs - put_back_epochs(member.train)
-            if not self.compute.workers:
-                check_fits(member, self.dataset, memory_of(local_device(self.compute.device)))
-            storage.write_json(run.plan, {"format": FORMAT, "job": member.model_dump(mode="json")})
-            plan = Plan(run, self.dataset, {member.model.name: member}, trial=True)
-            execute(plan, self.compute, Controls(observe))
-            if self.keep:
-                self.finish(trial, self.sweep.kept_run(trial.number))
-            trial.status = "finished"
-        except DivergedError:
-            trial.status = "diverged"
-        except DistrecError as error:
-            trial.status, trial.problem = "failed", str(error)
-        self.sweep.record(trial)
-
-    def finish(self, trial: Trial, run: Run) -> None:
-        """Make a run of a trial. It goes on from the trial's checkpoint, to put validation back."""
-        job, source = self.job(trial), self.sweep.trial_run(trial.number)
-        request, name = job.as_request(), job.blend[0].model.name
-        if not run.plan.exists():
-            claim(run, self.dataset, request, self.compute, None)
-            storage.copy(source.metrics, run.metrics)
-            for file in sorted(storage.contents(source.member(name).folder), key=str, reverse=True):
-                storage.copy(file, run.member(name).folder / file.name)
-        train(self.dataset.folder, run.folder, request, {}, self.compute, Progress(quiet=True))
 
 
 def _read(
@@ -184,7 +116,7 @@ def _describe(
     storage.write_json(sweep.description, description)
 
 
-def _finish(sweep: Sweep, trials: _Trials, each: Placement, progress: Progress) -> None:
+def _finish(sweep: Sweep, trials: Trials, each: Placement, progress: Progress) -> None:
     rows, text = sweep.rows(), io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()

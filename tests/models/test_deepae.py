@@ -10,7 +10,7 @@ import distrec
 from distrec.kernels.pattern import Full, summed
 from distrec.models.batch import CPU, Batch
 from distrec.models.group import Group
-from distrec.training import optimiser as optimisers
+from distrec.training import slots
 from distrec.training.optimiser import Optimiser
 from tests import twin
 from tests.support import awkward_rows, build_model, rows_of
@@ -192,7 +192,7 @@ def test_repeated_refeeding_in_a_deep_network(data):
 
 
 def test_momentum_stays_exact_when_idle_rows_are_settled(data, monkeypatch):
-    monkeypatch.setattr(optimisers, "_STAMPS", 4)
+    monkeypatch.setattr(slots, "_STAMPS", 4)
     check_steps(data, CPU, "momentum")
 
 

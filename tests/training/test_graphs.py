@@ -14,7 +14,7 @@ from distrec.kernels import backend, cpu
 from distrec.kernels.pattern import Pattern
 from distrec.models.batch import Batch
 from distrec.models.group import Group
-from distrec.training import optimiser as optimisers
+from distrec.training import slots
 from distrec.training.graphs import Stepper, padded
 from distrec.training.optimiser import Optimiser
 from tests.support import build_model
@@ -76,7 +76,7 @@ def taped(modules, launch):
 
 @pytest.mark.parametrize("case", CASES)
 def test_replayed_steps_match_plain_ones(request, monkeypatch, case):
-    monkeypatch.setattr(optimisers, "_STAMPS", 8)
+    monkeypatch.setattr(slots, "_STAMPS", 8)
     data, settings, optimizer = CASES[case]
     train, results = {"optimizer": optimizer, "weight_decay": 0.1, "precision": "float32"}, []
     for graphs in (False, True):

@@ -10,7 +10,7 @@ from distrec import DistrecError
 from distrec.data.dataset import Dataset
 from distrec.models.base import Shape
 from distrec.models.recipe import autoencoder_recipe
-from distrec.settings.job import make_request, shipped_jobs
+from distrec.settings.request import make_request, shipped_jobs
 from distrec.storage import locate
 from distrec.workflows.defaults import choose_job
 from tests.support import entries, pairs_of, records

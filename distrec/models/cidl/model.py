@@ -21,8 +21,8 @@ from distrec.models.cidl.network import Network
 from distrec.models.cidl.recipe import cidl_recipe
 from distrec.models.scorer import Scorer, Stack
 from distrec.models.solver import InteractionSolver
-from distrec.settings.job import Request
 from distrec.settings.models import CIDLSettings
+from distrec.settings.request import Request
 
 _SOLVE_ROWS = 1024  # for each worker; their vectors then stay in the cache
 

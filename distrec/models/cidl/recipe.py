@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from distrec.models.base import Shape, rounded
-from distrec.settings.job import Request
+from distrec.settings.request import Request
 
 
 def cidl_recipe(shape: Shape, asked: Request) -> Request:

@@ -1,71 +1,27 @@
-"""The weights of a blend, fitted on its members' saved validation predictions."""
+"""The weights of a blend's ranking, searched on its members' saved validation rankings."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import nnls
 
 from distrec.data.dataset import Dataset
 from distrec.data.rows import Split
 from distrec.inference import metrics
 from distrec.inference.ensemble import Ensemble, Users, Weights
-from distrec.inference.mood import moods
 from distrec.inference.panel import rankable_items, relevant_items
 from distrec.inference.top import mask, top_items
 from distrec.models.baseline import Baseline
 from distrec.models.scorer import Scorer
 
-# Chance explains one rating's variance for each weight, and more since the same ratings chose the
-# best epoch. A fit counts only for what it explains beyond that: three standard errors' worth.
-_DOUBT = 9
 _SHORTLIST = 100
 _SEARCHED = "ndcg@50"
 _STRENGTHS = (0.0, 0.05, 0.12, 0.25, 0.5, 0.75, 1.0, 1.5, 2.5, 5.0)
 
 
-class RatingFit:
-    """Validation ratings, and what each member would add to the baseline's prediction of them."""
-
-    def __init__(self, predictions: list[pa.Table], baseline: Baseline, dataset: Dataset) -> None:
-        self.baseline, self.dataset = baseline, dataset
-        self.bounds = dataset.manifest.lowest, dataset.manifest.highest
-        user, item, self.actual = (predictions[0][c].to_numpy() for c in ("user", "item", "rating"))
-        biases = baseline.users.values.numpy()[user] + baseline.items.values.numpy()[item]
-        self.base = np.clip(baseline.mean + biases, *self.bounds)
-        self.offers = np.stack(
-            [each["prediction"].to_numpy() - self.base for each in predictions], 1
-        )
-
-    def with_moods(self) -> NDArray:
-        """The offers, and after them the moods."""
-        parts, biases = [], self.baseline.users.values.numpy()
-        for rows in self.dataset.table("users"):
-            train, valid = rows.only(Split.TRAIN), rows.only(Split.VALID)
-            parts.append(
-                moods(
-                    train, biases[rows.ids], self.baseline, valid.positions, valid.columns["times"]
-                )
-            )
-        return np.hstack([self.offers, np.concatenate(parts)])
-
-    def weights(self, offers: NDArray) -> NDArray:
-        """Non-negative least squares, shrunk towards the baseline where the evidence is thin."""
-        misses = (self.actual - self.base).astype(np.float64)
-        weights, left = nnls(offers.astype(np.float64), misses)
-        explained = np.square(misses).sum() - left**2
-        chance = (len(weights) + _DOUBT) * left**2 / len(misses)
-        return np.asarray(weights * (max(0, 1 - chance / explained) if explained > 0 else 0))
-
-    def figures(self, offers: NDArray, weights: NDArray) -> metrics.Figures:
-        blended = np.clip(self.base + offers @ weights, *self.bounds)
-        return metrics.rating_figures(metrics.error_sums(blended, self.actual))
-
-
-class Panel:
+class RankingFit:
     """The validation users' rankings by each member, and the search for the best mixture."""
 
     def __init__(

@@ -1,0 +1,84 @@
+"""One trial of a sweep, on the node that runs it."""
+
+from dataclasses import dataclass
+
+from distrec import storage
+from distrec.data.dataset import Dataset
+from distrec.distributed.tune import Report
+from distrec.errors import DistrecError, DivergedError
+from distrec.inference.metrics import lower_is_better
+from distrec.inference.run import Run, read_records
+from distrec.inference.sweep import FORMAT, Sweep, Trial
+from distrec.progress import Progress
+from distrec.settings.compute import Compute
+from distrec.settings.job import Job
+from distrec.settings.request import Request
+from distrec.settings.trees import merge, nested
+from distrec.training.loop import Controls
+from distrec.training.plan import Plan
+from distrec.training.schedule import put_back_epochs
+from distrec.training.sizing import check_fits, memory_of
+from distrec.training.status import Status
+from distrec.training.worker import local_device
+from distrec.workflows import defaults
+from distrec.workflows.train import claim, execute, train
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What every trial shares. It travels to the node that runs one."""
+
+    sweep: Sweep
+    dataset: Dataset
+    request: Request
+    compute: Compute
+    keep: bool
+
+    def job(self, trial: Trial) -> Job:
+        return defaults.choose_job(merge(self.request, nested(trial.settings)), self.dataset)
+
+    def run(self, trial: Trial, report: Report) -> None:
+        metric, run = self.sweep.describe()["metric"], self.sweep.trial_run(trial.number)
+        sign, key = 1 if lower_is_better(metric) else -1, f"valid_{metric}"
+        records = {record["epoch"]: record for record in read_records(run.metrics)}
+
+        def observe(event: Status | str) -> None:
+            if isinstance(event, str) or not event.record:
+                return
+            records[event.record["epoch"]] = event.record
+            trial.epochs, trial.seconds = len(records), sum(r["seconds"] for r in records.values())
+            if key in event.record:
+                best = min((r for r in records.values() if key in r), key=lambda r: sign * r[key])
+                trial.score, trial.best_epoch = best[key], best["epoch"]
+                self.sweep.record(trial)
+                if event.record["epoch"] < epochs:  # there is nothing left to save after the last
+                    report(event.record["epoch"] / epochs, sign * best[key])
+
+        trial = self.sweep.trial(trial.number)
+        try:
+            (member,) = self.job(trial).blend
+            epochs = member.train.epochs - put_back_epochs(member.train)
+            if not self.compute.workers:
+                check_fits(member, self.dataset, memory_of(local_device(self.compute.device)))
+            storage.write_json(run.plan, {"format": FORMAT, "job": member.model_dump(mode="json")})
+            plan = Plan(run, self.dataset, {member.model.name: member}, trial=True)
+            execute(plan, self.compute, Controls(observe))
+            if self.keep:
+                self.finish(trial, self.sweep.kept_run(trial.number))
+            trial.status = "finished"
+        except DivergedError:
+            trial.status = "diverged"
+        except DistrecError as error:
+            trial.status, trial.problem = "failed", str(error)
+        self.sweep.record(trial)
+
+    def finish(self, trial: Trial, run: Run) -> None:
+        """Make a run of a trial. It goes on from the trial's checkpoint, to put validation back."""
+        job, source = self.job(trial), self.sweep.trial_run(trial.number)
+        request, name = job.as_request(), job.blend[0].model.name
+        if not run.plan.exists():
+            claim(run, self.dataset, request, self.compute, None)
+            storage.copy(source.metrics, run.metrics)
+            for file in sorted(storage.contents(source.member(name).folder), key=str, reverse=True):
+                storage.copy(file, run.member(name).folder / file.name)
+        train(self.dataset.folder, run.folder, request, {}, self.compute, Progress(quiet=True))
