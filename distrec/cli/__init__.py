@@ -1,6 +1,8 @@
 """The command line: parse, call, print."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -12,6 +14,10 @@ _RESUME = "Repeat the command to resume."
 
 def main() -> None:
     """Run a command. A user's mistake ends with a message and no traceback."""
+    # The libraries make many lasting objects. Searching those for garbage, as they load and
+    # again at exit, would be nearly half of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from distrec.cli.commands import app
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
