@@ -1,5 +1,6 @@
 """From what the user asked for, and the shape of the data, to a job with every setting."""
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -15,6 +16,7 @@ from distrec.settings.job import Finish, Job, Member, Train
 from distrec.settings.models import MODEL_SETTINGS
 from distrec.settings.request import Request, member_requests
 from distrec.settings.trees import merge
+from distrec.training.schedule import put_back_epochs
 from distrec.training.sizing import memory_of
 
 
@@ -54,7 +56,8 @@ def choose_job(request: Request, dataset: Dataset, single: bool = False) -> Job:
         members += [_member(merge(asked, {"model": {"name": name}}), shape) for name in names]
     for member in members:
         _check_suits(member, shape)
-    return Job(blend=members, finish=Finish.parse(request.get("finish", {}), "finish."))
+    finish = Finish.parse(request.get("finish", {}), "finish.")
+    return Job(blend=list(map(_with_put_back, members)) if finish.refit else members, finish=finish)
 
 
 def named_members(job: Job, dataset: Dataset) -> dict[str, Member]:
@@ -90,6 +93,15 @@ def _member(asked: Request, shape: Shape) -> Member:
         "train": Train.parse_some(asked["train"], "train."),
     }
     return Member.of(merge(MODELS[name].recipe(shape, checked), checked))
+
+
+def _with_put_back(member: Member) -> Member:
+    """Refitting happens in the put-back epochs, so a job that has none is given some more."""
+    if put_back_epochs(train := member.train):
+        return member
+    more = math.ceil(Train().put_back * train.epochs)
+    longer = {"epochs": train.epochs + more, "put_back": more / (train.epochs + more)}
+    return Member(model=member.model, train=train.model_copy(update=longer))
 
 
 def _check_suits(member: Member, shape: Shape) -> None:

@@ -6,7 +6,7 @@ from sklearn.metrics import ndcg_score, recall_score
 import distrec
 from distrec import DistrecError
 from distrec.inference import metrics
-from tests.support import entries, pairs_of, rows_of
+from tests.support import entries, pairs_of, records, rows_of
 
 STRANGERS = pd.DataFrame(
     {"user": ["new", "1", "new"], "item": ["1", "novel", "novel"], "rating": [5.0, 9.0, 1.0]}
@@ -126,3 +126,14 @@ def test_times_help_where_users_have_moods(ratings, tmp_path):
     test = entries(tmp_path / "data").query("split == 'test'").drop(columns="split")
     assert model.evaluate()["rmse"] == pytest.approx(rmse(model.predict(test), test), abs=1e-6)
     assert model.evaluate()["rmse"] < 0.92 * rmse(model.predict(test.drop(columns="time")), test)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"train.epochs": 1}, {"train.epochs": 5, "train.put_back": 0}]
+)
+def test_refitting_learns_even_where_the_job_puts_nothing_back(stars, tmp_path, settings):
+    for name, refit in ("plain", False), ("refit", True):
+        distrec.train(stars, tmp_path / name, settings=settings, refit=refit, quiet=True)
+    plain, refit = (records(tmp_path / name) for name in ("plain", "refit"))
+    assert [line["loss"] for line in refit[:-1]] == [line["loss"] for line in plain]
+    assert refit[-1]["put_back"]
