@@ -31,7 +31,7 @@ class Train(Settings):
     gamma: float = Field(0.5, gt=0)
     """The factor of each drop."""
     patience: PositiveInt | None = None
-    """Stop after this many epochs without a better validation figure."""
+    """Stop at a validation that comes this many epochs, or more, after the best one."""
     put_back: float = Field(0.15, ge=0, lt=1)
     """The last share of the epochs, which learn from validation too. With 0 nothing reads it."""
     put_back_lr: float = Field(0.2, gt=0)

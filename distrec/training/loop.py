@@ -163,8 +163,9 @@ class Loop:
         return figures
 
     def _is_patient(self) -> bool:
-        patience = self.train.patience
-        return not (patience and self.at.best) or self.at.epoch - self.at.best_epoch < patience
+        at, patience = self.at, self.train.patience
+        judged = at.best and at.epoch % self.train.validate_every == 0
+        return not (patience and judged) or at.epoch - at.best_epoch < patience
 
     def _keep_best(self) -> None:
         """Go back to the best epoch, and store its validation predictions."""

@@ -84,6 +84,12 @@ def test_the_best_epoch_is_kept_and_patience_stops_the_run(stars, tmp_path):
     assert model.run.manifest.validation["rmse"] == pytest.approx(min(curve), abs=1e-5)
 
 
+def test_patience_waits_for_the_next_validation(stars, tmp_path):
+    settings = {"train.patience": 2, "train.validate_every": 4, "train.put_back": 0}
+    model = distrec.train(stars, tmp_path, settings=settings, epochs=12, quiet=True)
+    assert model.run.manifest.members["deepae"].best_epoch == 12
+
+
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(stars, tmp_path):
     settings = {
         "train.lr": 0.001,
