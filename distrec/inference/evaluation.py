@@ -30,11 +30,13 @@ def evaluate(served: Served, given: Feedback | None = None) -> Evaluation:
     tally = _Tally(served, len(given.names) if given else data.users)
     trained_on = 0 if given else data.dropped.get("held out but already trained on", 0)
     for stored, held in _file_blocks(served, given) if given else _test_blocks(served):
+        seen, unseen = stored.up_to(served.ranks_from), held
         if given:
-            fresh = ~held.also_in(stored.up_to(Split(manifest.learned)))
-            trained_on += int((~fresh).sum())
-            held = held.where(fresh)
-        tally.add(stored, held)
+            unseen = held.where(~held.also_in(seen))
+            fresh = held.where(~held.also_in(stored.up_to(Split(manifest.learned))))
+            scored = fresh if served.explicit else unseen
+            trained_on, held = trained_on + len(held.cols) - len(scored.cols), scored
+        tally.add(stored, held, seen, unseen)
     if not tally.ratings:
         raise DistrecError(
             f"There is nothing to score: the run trained on all {trained_on:,} of these pairs. "
@@ -69,7 +71,8 @@ class _Tally:
         # Errors by [model or baseline, user activity or item popularity, band, sums].
         self.bands = np.zeros((2, 2, len(ACTIVITY_BOUNDS), 3))
 
-    def add(self, stored: Rows, held: Rows) -> None:
+    def add(self, stored: Rows, held: Rows, seen: Rows, unseen: Rows) -> None:
+        """Ranking reads and excludes `seen`, and so looks only for the `unseen` part of `held`."""
         users = self.ensemble.stored_users(stored)
         item_counts = np.append(self.ensemble.baseline.items.counts.numpy(), 0)
         popularity = item_counts[np.minimum(held.cols, len(item_counts) - 1)]
@@ -79,10 +82,10 @@ class _Tally:
         if self.served.explicit:
             activity = stored.up_to(Split(self.served.manifest.learned)).counts[held.positions]
             self._add_errors(users, held, activity, popularity)
-        relevant = relevant_items(held, self.ensemble.baseline)
+        relevant = relevant_items(unseen, self.ensemble.baseline)
         at = np.flatnonzero(relevant.counts)[:: self.stride]
         if len(at):
-            self._add_ranking(users.take(at), stored.take(at).up_to(Split.VALID), relevant.take(at))
+            self._add_ranking(users.take(at), seen.take(at), relevant.take(at))
 
     def figures(self) -> Evaluation:
         result: Evaluation = {"ratings": self.ratings}

@@ -34,6 +34,7 @@ class Served:
         self.user_ids, self.item_ids = Ids(self.dataset.users["id"]), Ids(self.dataset.items["id"])
         self.ratings = self.dataset.table("users")
         self.explicit = self.dataset.manifest.feedback == "explicit"
+        self.ranks_from = Split(max(self.manifest.learned, Split.VALID))  # and every split before
 
     @cached_property
     def rankable(self) -> Tensor:
@@ -69,7 +70,7 @@ class Served:
         """These users of a history. Its ratings add to, and replace, those that the run has."""
         stored, given = self.ratings.take(history.numbers[at]), history.rows.take(at)
         given = given.where(given.cols < len(self.item_ids))
-        learned = stored.up_to(Split(max(self.manifest.learned, Split.VALID)))
+        learned = stored.up_to(self.ranks_from)
         usable = given.overlaid_on(learned).up_to(Split.TEST)
         usable = usable.where(self.rankable.numpy()[usable.cols])
         seen = given.overlaid_on(self._seen(stored))

@@ -33,7 +33,7 @@ class Train(Settings):
     patience: PositiveInt | None = None
     """Stop at a validation that comes this many epochs, or more, after the best one."""
     put_back: float = Field(0.15, ge=0, lt=1)
-    """The last share of the epochs, which learn from validation too. With 0 nothing reads it."""
+    """The last share of the epochs, which learn from validation too. With 0 none does."""
     put_back_lr: float = Field(0.2, gt=0)
     """The learning rate of those epochs, as a share of `lr`."""
     validate_every: PositiveInt = 1

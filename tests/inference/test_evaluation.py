@@ -91,10 +91,20 @@ def test_nothing_is_learned_from_test(ratings, tmp_path, options):
     pd.testing.assert_frame_equal(one.recommend(), two.recommend(), check_exact=True)
 
 
-def test_ranking_figures_are_those_of_the_lists(ratings, tmp_path):
-    test = ratings[::5]
-    model = distrec.train(ratings.drop(test.index), tmp_path, test=test, model="ease", quiet=True)
-    lists, result = model.recommend(test["user"], n=10), model.evaluate()
+def test_validation_that_ranking_reads_is_not_scored_from_a_file(ratings, test, tmp_path):
+    valid, train = ratings[1::10], ratings[ratings.index % 10 > 1]
+    options = {"valid": valid, "model": "ease", "settings": {"train.put_back": 0}}
+    model = distrec.train(train, tmp_path, quiet=True, **options)
+    both = model.evaluate(pd.concat([valid, test]))
+    assert both == model.evaluate(test) | {"trained_on": len(valid)}
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_ranking_figures_are_those_of_the_lists(ratings, tmp_path, refit):
+    test, options = ratings[::5], {"model": "ease", "refit": refit, "quiet": True}
+    options |= {"split": "random"} if refit else {"test": test}
+    model = distrec.train(ratings.drop(test.index), tmp_path, **options)
+    lists, result = model.recommend(test["user"], n=10), model.evaluate(test if refit else None)
     found = test.merge(lists, "left", on=["user", "item"])["rank"].notna()
     assert result["recall@10"] == pytest.approx(
         found.groupby(test["user"].to_numpy()).mean().mean()
