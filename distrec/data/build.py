@@ -14,7 +14,7 @@ from upath import UPath
 
 from distrec import storage
 from distrec.data import splits
-from distrec.data.catalogue import write_text
+from distrec.data.catalogue import write_catalogue
 from distrec.data.dataset import BAD_ROWS, MANIFEST, Dataset, Manifest, digest, table_folder
 from distrec.data.intake import Intake
 from distrec.data.reading import values
@@ -86,7 +86,9 @@ class _Builder:
             events = len(entries["rows"])
             if cutoff is not None:
                 splits.split_by_time(entries, cutoff, self.draws, options)
-            entries = splits.settle(entries, implicit, options.threshold, self.dropped)
+            entries = splits.settle(
+                entries, implicit, options.threshold, self.dropped, options.test is not None
+            )
             self.merged.append(entries)
             splits.count_entries(entries, self.counts)
             yield events
@@ -121,6 +123,8 @@ class _Builder:
                 splits.count_entries(entries, self.counts)
         needed = slice(Split.VALID if self.options.drop_unseen else Split.PASSED)
         self.present = {side: counts[:, needed].any(1) for side, counts in self.counts.items()}
+        if not self.options.drop_unseen:  # a user who liked nothing still has items to be spared
+            self.present["rows"] |= self.counts["rows"][:, Split.PASSED] > 0
         if self.catalogue is not None:
             listed = pc.is_in(self.intake.items.ids, self.catalogue["id"].cast(pa.large_string()))
             self.present["cols"] |= listed.to_numpy(zero_copy_only=False) & self.kept["cols"]
@@ -141,6 +145,8 @@ class _Builder:
             yield Rows.from_entries(entries, start, stop)
             start = stop
             advance(len(entries["rows"]))
+        if 0 < start < (stop := int(self.present["rows"].sum())):
+            yield Rows.from_entries(entries, start, stop)  # the last users have no entries left
 
     def finish(self, folder: UPath, source: str) -> Manifest:
         """Write the id tables and the text, and describe the whole."""
@@ -148,7 +154,9 @@ class _Builder:
         items = self._id_table("cols", self.intake.items.ids)
         totals = self.counts["rows"].sum(0).tolist()
         self._check_enough(users, items, source)
-        items, words, text_fingerprint = write_text(folder, items, self.catalogue, self.options)
+        items, words, text_fingerprint = write_catalogue(
+            folder, items, self.catalogue, self.options
+        )
         write_parquet(folder / "users.parquet", users)
         write_parquet(folder / "items.parquet", items)
         vals, times = self.ranges["vals"], self.ranges["times"]

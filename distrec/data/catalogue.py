@@ -14,7 +14,7 @@ from distrec.errors import DistrecError
 from distrec.settings.data import Preparing
 
 
-def write_text(
+def write_catalogue(
     folder: UPath, items: pa.Table, catalogue: pa.Table | None, options: Preparing
 ) -> tuple[pa.Table, int, str | None]:
     """Returns the items with titles and word counts, the vocabulary's size and a fingerprint."""

@@ -57,7 +57,11 @@ def split_by_pair(entries: Entries, draws: PairDraws, options: Preparing) -> Non
 
 
 def settle(
-    entries: Entries, implicit: bool, threshold: float | None, dropped: Counter[str]
+    entries: Entries,
+    implicit: bool,
+    threshold: float | None,
+    dropped: Counter[str],
+    test_from_file: bool = False,
 ) -> Entries:
     """From events sorted by pair to each pair's rating, or its confidence: log2(1 + count)."""
     entries = _merge_repeats(entries, implicit and threshold is None, dropped)
@@ -69,7 +73,7 @@ def settle(
         return take_entries(entries, entries["vals"] > 0)
     below = entries["vals"] < np.float32(threshold)
     dropped["below the threshold"] += int(below.sum())
-    keep = ~below | (entries["splits"] < Split.TEST)
+    keep = ~(below & (entries["splits"] == Split.TEST) & test_from_file)  # which hides no item
     entries["splits"][below], entries["vals"][:] = Split.PASSED, 1
     return take_entries(entries, keep)
 

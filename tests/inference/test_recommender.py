@@ -152,3 +152,15 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(DistrecError, match=r"format 99.*Upgrade"):
         distrec.load(tmp_path)
+
+
+@pytest.mark.parametrize("split", [None, "random", "time"])
+def test_an_item_below_the_threshold_is_never_recommended_back(ratings, tmp_path, split):
+    loner = ratings[:1].assign(user="zz", item="liked by nobody", rating=1)
+    given = pd.concat(
+        [ratings.assign(rating=ratings["rating"].mask(ratings["user"] == "7", 1)), loner]
+    )
+    model = distrec.train(given, tmp_path, threshold=4, split=split, model="ease", quiet=True)
+    lists = model.recommend(given["user"], n=200)
+    assert set(lists["user"]) == set(given["user"])
+    assert not pairs_of(lists) & pairs_of(given)
