@@ -12,6 +12,7 @@ from upath import UPath
 
 from distrec import storage
 from distrec.data.dataset import MANIFEST, Dataset, digest, table_folder
+from distrec.data.reading.values import NO_TIME
 from distrec.data.rows import Rows, Split
 from distrec.data.shards import SHARD_ENTRIES, cut, write_parquet, write_shards
 from distrec.data.splits import count_entries, id_table
@@ -78,6 +79,7 @@ def _rows(
             ids = np.arange(start, stop, dtype=np.int32)
             parts.append(Rows(ids, rows.indptr, rows.columns | {"cols": cols[rows.cols]}))
         newer, older = parts
+        older.columns.setdefault("times", np.full(len(older.cols), NO_TIME))
         if old.manifest.test_from_file and learned < Split.TEST:
             older = older.where(older.splits != Split.TEST)
         # What was held out before is not scored again, but the user still has the item.

@@ -157,6 +157,15 @@ def test_going_on_from_a_run(ratings, items, tmp_path, options, overlap):
     assert options or result["rmse"] < 0.95 * result["baseline_rmse"]
 
 
+@pytest.mark.parametrize("timed", [0, 1])
+def test_going_on_where_only_one_side_has_times(ratings, tmp_path, timed):
+    parts, options = [ratings[::2], ratings[1::2]], {"epochs": 2, "quiet": True}
+    parts[1 - timed] = parts[1 - timed].drop(columns="timestamp")
+    distrec.train(parts[0], tmp_path / "old", settings={"finish.times": True}, **options)
+    model = distrec.train(parts[1], tmp_path / "new", init=tmp_path / "old", **options)
+    assert bool(model.run.manifest.weights.timed) == timed
+
+
 def test_a_dataset_that_cannot_be_written_to_is_left_alone(ratings, tmp_path, monkeypatch):
     distrec.prepare(ratings, data := tmp_path / "data", quiet=True)
     monkeypatch.setattr(distrec.storage, "may_write", lambda folder: False)  # root always may
