@@ -69,18 +69,12 @@ def check_visible(*files: UPath) -> None:
     def unseen() -> list[str]:
         return [str(file.parent) for file in files if not file.exists()]
 
-    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-    mine = ray.get_runtime_context().get_node_id()
-    for node, answer in [
-        (
-            node,
-            unseen.options(
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], True)
-            ).remote(),
-        )
-        for node in nodes
-        if node["NodeID"] != mine
-    ]:
+    mine, asked = ray.get_runtime_context().get_node_id(), []
+    for node in ray.nodes():
+        if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != mine:
+            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            asked.append((node, unseen.options(scheduling_strategy=there).remote()))
+    for node, answer in asked:
         if missing := ray.get(answer):
             raise DistrecError(
                 f"The node at {node['NodeManagerAddress']} cannot see {missing[0]}. "
@@ -106,11 +100,11 @@ def private_environment() -> Iterator[None]:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         for entry in Path.home().glob(".*"):
             Path(home, entry.name).symlink_to(entry)
+        loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
         variables = {
             "HOME": home,
-            "GLOO_SOCKET_IFNAME": next(
-                name for _, name in socket.if_nameindex() if name.startswith("lo")
-            ),
+            "GLOO_SOCKET_IFNAME": loopback,
+            "NCCL_SOCKET_IFNAME": loopback,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",

@@ -13,6 +13,24 @@ from distrec.distributed.group import TorchGroup
 _SHARED_BYTES = range(1 << 14, 1 << 24)  # gloo is as quick below this, and needs no slot above it
 
 
+def group_of(device: torch.device, node: str) -> TorchGroup:
+    """A `NodeGroup` if every worker is a CPU worker on this node and sees worker 0's files."""
+    if device.type != "cpu" or (size := dist.get_world_size()) == 1:
+        return TorchGroup(device)
+    with tempfile.NamedTemporaryFile(prefix="distrec-") as file:
+        dist.broadcast_object_list(first := [node, file.name])
+        dist.all_reduce(apart := torch.tensor([first[0] != node or not Path(first[1]).exists()]))
+        if apart:
+            return TorchGroup(device)
+        length = 2 * size * _SHARED_BYTES.stop
+        if dist.get_rank() == 0:
+            Path(file.name).write_bytes(bytes(length))  # a full disk would else show as a crash
+        dist.barrier()
+        memory = torch.from_file(first[1], shared=True, size=length, dtype=torch.uint8)
+        dist.barrier()
+    return NodeGroup(memory.view(2, size, -1))
+
+
 class NodeGroup(TorchGroup):
     """Gloo has only sockets, which cost a CPU step more than its wide layers do.
 
@@ -20,18 +38,10 @@ class NodeGroup(TorchGroup):
     passed the other's barrier, and so has finished reading the first.
     """
 
-    def __init__(self, device: torch.device) -> None:
-        super().__init__(device)
-        size = 2 * self.size * _SHARED_BYTES.stop
-        with tempfile.NamedTemporaryFile(prefix="distrec-") as file:
-            if self.rank == 0:
-                Path(file.name).write_bytes(
-                    bytes(size)
-                )  # a full disk would otherwise show as a crash
-            dist.broadcast_object_list(names := [file.name])
-            memory = torch.from_file(names[0], shared=True, size=size, dtype=torch.uint8)
-            dist.barrier()
-        self._turns = cycle(memory.view(2, self.size, -1))
+    def __init__(self, slots: Tensor) -> None:
+        """slots: shared bytes [2, workers, any]."""
+        super().__init__(slots.device)
+        self._turns = cycle(slots)
 
     def _add_up(self, flat: Tensor) -> None:
         if flat.nbytes not in _SHARED_BYTES:

@@ -1,14 +1,17 @@
 """How many workers a cluster can hold, now or once its autoscaler has added nodes."""
 
+import itertools
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
 import ray
 
 from distrec.distributed import autoscaler
-from distrec.errors import DistrecError
+from distrec.errors import DistrecError, Stopped
 from distrec.settings.compute import Compute
 
+_QUIET_SECONDS = 5
 _MOST_CPUS = 8  # that a worker takes unasked
 _GROWING_JOBS = 4  # to ask for at once, on a cluster whose largest size is not known
 
@@ -46,6 +49,25 @@ def place(compute: Compute, gpu_share: float, note: Callable[[str], None]) -> Pl
             else "Lower --workers, or add nodes."
         )
     )
+
+
+def comes_free(job: Placement, stop: threading.Event, note: Callable[[str], None]) -> bool:
+    """Wait until the job's resources are free. False if the cluster shrinks in the meantime."""
+    request = ray.util.placement_group([job.resources] * job.workers)
+    needed = min(job.workers, _fitting(job.cpus, job.gpus))
+    try:
+        for seconds in itertools.count(1):
+            if stop.is_set():
+                raise Stopped
+            if request.wait(1):
+                break
+            if _fitting(job.cpus, job.gpus) < needed:
+                return False
+            if seconds == _QUIET_SECONDS and needed == job.workers:
+                note("Waiting for other jobs to free the cluster's resources.")
+        return True
+    finally:
+        ray.util.remove_placement_group(request)
 
 
 def capacity(job: Placement) -> int:

@@ -19,10 +19,9 @@ from distrec.data.dataset import MANIFEST
 from distrec.data.feed import Feed
 from distrec.distributed.cluster import check_visible, on_this_node
 from distrec.distributed.data import stream_shards
-from distrec.distributed.group import TorchGroup
 from distrec.distributed.mailbox import Mailbox
-from distrec.distributed.node_group import NodeGroup
-from distrec.distributed.placement import Placement, place
+from distrec.distributed.node_group import group_of
+from distrec.distributed.placement import Placement, comes_free, place
 from distrec.errors import DistrecError, Stopped
 from distrec.settings.compute import Compute
 from distrec.training.loop import Controls
@@ -44,7 +43,7 @@ class _MeetLater(TorchConfig):
 
 
 def train_on_ray(plan: Plan, compute: Compute, controls: Controls) -> None:
-    placement = place(compute, 1, controls.observe)
+    placement = _find_room(compute, controls, 0)
     check_visible(plan.dataset.folder / MANIFEST, plan.run.plan)
     for restarts_left in range(compute.restarts, -1, -1):
         kind = "a GPU" if placement.gpus else f"{placement.cpus} CPU(s)"
@@ -60,19 +59,22 @@ def train_on_ray(plan: Plan, compute: Compute, controls: Controls) -> None:
                     "Repeat the command to resume from the last checkpoint."
                 ) from error
             controls.observe(f"A worker was lost ({cause}). Going on from the last checkpoint.")
-            placement = _place_again(compute, controls)
+            placement = _find_room(compute, controls, _REPLACEMENT_SECONDS)
 
 
-def _place_again(compute: Compute, controls: Controls) -> Placement:
-    deadline, told = time.monotonic() + _REPLACEMENT_SECONDS, False
+def _find_room(compute: Compute, controls: Controls, patience: int) -> Placement:
+    """Wait here until the workers can start, since Ray Train's own wait cannot be interrupted."""
+    deadline, told = time.monotonic() + patience, False
     while True:
         try:
-            return place(compute, 1, controls.observe)
+            placement = place(compute, 1, controls.observe)
+            if comes_free(placement, controls.stop, controls.observe):
+                return placement
         except DistrecError as error:
             if time.monotonic() > deadline or controls.stop.is_set():
                 raise
             if not told:
-                controls.observe(f"{error} Waiting up to {_REPLACEMENT_SECONDS} s for a node.")
+                controls.observe(f"{error} Waiting up to {patience} s for a node.")
             told = True
             time.sleep(1)
 
@@ -134,7 +136,6 @@ def _work(config: dict[str, Any]) -> None:
     _meet(device)
     context, controls = ray.train.get_context(), Controls()
     sharing = 1 if device.type == "cuda" else context.get_local_world_size()  # of one memory
-    together = sharing == context.get_world_size() > 1
 
     def observe(event: Status | str | Exception) -> None:
         if ray.get(mailbox.post.remote(pickle.dumps(event))):
@@ -143,13 +144,13 @@ def _work(config: dict[str, Any]) -> None:
     if context.get_world_rank() == 0:
         controls.observe = observe
     try:
-        group = NodeGroup(device) if together else TorchGroup(device)
+        group = group_of(device, ray.get_runtime_context().get_node_id())
         for member in plan.members.values():
             check_fits(member, plan.dataset, memory_of(device) / sharing)
         work(
             plan, Feed(plan.dataset, stream_shards, group.rank, group.size), group, device, controls
         )
-    except (DistrecError, Stopped, OSError, MemoryError, torch.OutOfMemoryError) as error:
+    except (DistrecError, Stopped, OSError, MemoryError) as error:
         if not isinstance(error, ConnectionError):
             observe(error)
         raise

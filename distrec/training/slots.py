@@ -1,6 +1,7 @@
 """One parameter's optimiser state, and its update by the fused kernel."""
 
 import math
+import weakref
 
 import torch
 from torch import Tensor, nn
@@ -44,7 +45,8 @@ class Slot(nn.Module):
         self, weight: Tensor, table: Table | None, treatment: Treatment, train: Train
     ) -> None:
         super().__init__()
-        self.held = weight, table  # in a tuple, to stay out of this module's state
+        # In a tuple, to stay out of this module's state, and weakly, as a table may point back.
+        self.held = weight, table and weakref.proxy(table)
         self.treatment, self.train_settings = treatment, train
         self.matrix = weight.detach().view(-1, weight.shape[-1])
         width = 0 if train.optimizer == "momentum" else self.matrix.shape[1]

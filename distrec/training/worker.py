@@ -1,5 +1,8 @@
 """One worker's part in a plan. The only worker of a local run does just the same."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from distrec.data.feed import Feed
@@ -25,6 +28,22 @@ def local_device(asked: str) -> torch.device:
     return torch.device("cuda", torch.cuda.current_device())
 
 
+@contextmanager
+def _gpu_failures_explained() -> Iterator[None]:
+    """Neither would go away on a second try."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(str(error)) from error
+    except RuntimeError as error:
+        if "C compiler" not in str(error):
+            raise
+        raise DistrecError(
+            "Triton needs a C compiler to launch kernels. Install gcc, or use --device cpu."
+        ) from error
+
+
+@_gpu_failures_explained()
 def work(plan: Plan, feed: Feed, group: Group, device: torch.device, controls: Controls) -> None:
     """Train each member that is not trained yet."""
     run = plan.run

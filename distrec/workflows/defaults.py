@@ -4,8 +4,6 @@ import math
 from collections import Counter
 from typing import Any
 
-import torch
-
 from distrec.data.dataset import Dataset
 from distrec.errors import DistrecError
 from distrec.inference.run import INTEREST
@@ -18,6 +16,7 @@ from distrec.settings.request import Request, member_requests
 from distrec.settings.trees import merge
 from distrec.training.schedule import put_back_epochs
 from distrec.training.sizing import memory_of
+from distrec.training.worker import local_device
 
 
 def check_names(request: Request) -> None:
@@ -45,9 +44,9 @@ def implied_options(request: Request) -> dict[str, Any]:
     return {"feedback": "implicit"} if ranks else {}
 
 
-def choose_job(request: Request, dataset: Dataset, single: bool = False) -> Job:
+def choose_job(request: Request, dataset: Dataset, device: str, single: bool = False) -> Job:
     """Fill in what the request leaves open. With `single`, never choose a blend."""
-    shape, members = _shape(dataset), []
+    shape, members = _shape(dataset, device), []
     for asked in member_requests(request):
         names = [asked["model"]["name"]] if "name" in asked["model"] else best_models(shape)
         # Settings of one model, or a number of epochs, cannot be meant for a blend of two kinds.
@@ -69,7 +68,7 @@ def named_members(job: Job, dataset: Dataset) -> dict[str, Member]:
         )
         if not any(member.train.put_back for member in job.blend):
             asked["train"]["put_back"] = 0
-        members[INTEREST] = _member(asked, _shape(dataset))
+        members[INTEREST] = _member(asked, _shape(dataset, "cpu"))
     return members
 
 
@@ -82,8 +81,10 @@ def unique_names(names: list[str]) -> list[str]:
     return unique
 
 
-def _shape(dataset: Dataset) -> Shape:
-    return Shape.of(dataset, memory_of(torch.device("cpu")))
+def _shape(dataset: Dataset, device: str) -> Shape:
+    """With this machine's memory, or its GPU's if that may be used and has less."""
+    devices = {"cpu", "cpu" if device == "cpu" else "auto"}
+    return Shape.of(dataset, min(memory_of(local_device(each)) for each in devices))
 
 
 def _member(asked: Request, shape: Shape) -> Member:

@@ -118,7 +118,7 @@ def claim(
     run: Run, dataset: Dataset, request: Request, compute: Compute, earlier: Run | None
 ) -> Job:
     """The job to run. A folder that has one already must be for the same data and settings."""
-    job = defaults.choose_job(request, dataset)
+    job = defaults.choose_job(request, dataset, compute.device)
     identity = fingerprints(dataset) | {
         "init": earlier.manifest.data.fingerprint if earlier else None
     }

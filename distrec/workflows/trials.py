@@ -35,7 +35,8 @@ class Trials:
     keep: bool
 
     def job(self, trial: Trial) -> Job:
-        return defaults.choose_job(merge(self.request, nested(trial.settings)), self.dataset)
+        request = merge(self.request, nested(trial.settings))
+        return defaults.choose_job(request, self.dataset, self.compute.device)
 
     def run(self, trial: Trial, report: Report) -> None:
         metric, run = self.sweep.describe()["metric"], self.sweep.trial_run(trial.number)

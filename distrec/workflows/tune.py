@@ -26,6 +26,8 @@ from distrec.workflows.resume import check_free, check_same, fingerprints
 from distrec.workflows.search import Proposer
 from distrec.workflows.trials import Trials
 
+_STOPPING = {"asha", "grace", "reduction"}  # like its limits, these may change as a sweep goes on
+
 
 def tune(
     source: Any,
@@ -44,15 +46,12 @@ def tune(
     with connected():
         each, room = _room(compute, search, progress)
         with dataset_from(source, preparing, implied, progress) as (dataset, in_place):
-            untuned = defaults.choose_job(request, dataset, single=True)
+            untuned = defaults.choose_job(request, dataset, compute.device, single=True)
             request = merge({"model": {"name": untuned.blend[0].model.name}}, request)
             _describe(sweep, dataset, request, space, search)
-            if not in_place:
-                dataset = (
-                    Dataset(sweep.data)
-                    if Dataset.is_at(sweep.data)
-                    else dataset.copy_to(sweep.data)
-                )
+            if not in_place and not Dataset.is_at(sweep.data):
+                dataset.copy_to(sweep.data)
+        dataset = dataset if in_place else Dataset(sweep.data)
         check_visible(dataset.folder / MANIFEST, sweep.description)
         proposer = Proposer(sweep, space, search, dotted(untuned.as_request()), progress)
         trials = Trials(sweep, dataset, request, compute, search.keep)
@@ -87,13 +86,13 @@ def _read(
 def _room(compute: Compute, search: Search, progress: Progress) -> tuple[Placement, int]:
     """What Tune reserves for a trial, and how many trials the cluster can hold."""
     one = place(compute, 1 if compute.workers else search.gpus, progress.note)
-    return Placement(1, 0, 0) if compute.workers else one, capacity(one)
+    return (Placement(1, 0, 0) if compute.workers else one), capacity(one)
 
 
 def _describe(
     sweep: Sweep, dataset: Dataset, request: Request, space: dict[str, Axis], search: Search
 ) -> None:
-    """Write what the sweep is, or check it against what is there. Its limits may change."""
+    """Write what the sweep is, or check it against what is there."""
     ranks = dataset.manifest.feedback == "implicit"
     description = {
         "format": FORMAT,
@@ -103,7 +102,7 @@ def _describe(
         "space": {
             key: axis.model_dump(mode="json", exclude_none=True) for key, axis in space.items()
         },
-        "search": search.model_dump(include={"algorithm", "asha", "grace", "reduction", "seed"}),
+        "search": search.model_dump(include={"algorithm", "seed", *_STOPPING}),
     }
     judged = can_validate_ranking(dataset).any() if ranks else dataset.manifest.valid
     if not (judged or search.keep):
@@ -112,7 +111,8 @@ def _describe(
             "the data with --valid, or pass --set search.keep=true and compare the runs yourself."
         )
     if sweep.description.exists():
-        check_same(sweep.folder, sweep.describe(), description)
+        stopping = {"search": search.model_dump(include=_STOPPING)}
+        check_same(sweep.folder, merge(sweep.describe(), stopping), description)
     storage.write_json(sweep.description, description)
 
 

@@ -73,7 +73,8 @@ def worker(rank, data, folder):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
     node_group._SHARED_BYTES = range(64, 4096)  # these models have messages below, in and above it
-    groups = [kind(torch.device("cpu")) for kind in (TorchGroup, node_group.NodeGroup)]
+    groups = [node_group.group_of(torch.device("cpu"), node) for node in (str(rank), "the same")]
+    assert list(map(type, groups)) == [TorchGroup, node_group.NodeGroup]
     states = {case: [trained(data, case, group) for group in groups] for case in CASES}
     torch.save(states, folder / f"{rank}.pt")
 

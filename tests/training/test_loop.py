@@ -1,20 +1,25 @@
 """Stopping, resuming, divergence, the schedule and the logs."""
 
 import errno
+import weakref
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
+import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import distrec
 from distrec import DistrecError, DivergedError
 from distrec.inference import tensors
 from distrec.inference.tensors import load_tree
+from distrec.models.group import Group
 from distrec.settings.job import Train
 from distrec.training import loop
 from distrec.training.checkpoint import Checkpoints
+from distrec.training.optimiser import Optimiser
 from distrec.training.schedule import learning_rate
-from tests.support import records
+from tests.support import build_model, records
 
 EVERY_STEP = {
     "train.checkpoint_seconds": 0,
@@ -130,6 +135,27 @@ def test_a_model_that_cannot_fit_is_refused_at_once(stars, tmp_path, monkeypatch
     with pytest.raises(DistrecError, match=r"about [\d,.]+ GB.*Lower model\.layers"):
         distrec.train(stars, tmp_path / "run", settings={"model.layers": [10**6, 10**6]})
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("raised", "shown"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory."), MemoryError),
+        (RuntimeError("Failed to find C compiler."), DistrecError),
+    ],
+)
+def test_a_gpus_lasting_failures_are_explained(stars, tmp_path, monkeypatch, raised, shown):
+    monkeypatch.setattr(loop.Loop, "find_best", Mock(side_effect=raised))
+    with pytest.raises(shown):
+        distrec.train(stars, tmp_path, quiet=True)
+
+
+def test_a_members_weights_are_freed_without_the_garbage_collector(stars):
+    model = build_model(stars, {"name": "deepae", "layers": [4]}, {"optimizer": "momentum"})
+    Optimiser(model, model.context.train, Group())
+    table = weakref.ref(model.first)
+    del model
+    assert table() is None
 
 
 def test_tensorboard_has_the_curves(stars_model):

@@ -48,8 +48,8 @@ def test_mistakes_are_named(stars, tmp_path, options, message):
 @pytest.mark.parametrize("name", [name for name in shipped_jobs() if "/" not in name])
 def test_shipped_jobs_are_valid(stars, clicks, name):
     dataset = Dataset(locate(clicks if "cidl" in name else stars))
-    job = choose_job(make_request(name, None, {}), dataset)
-    assert choose_job(yaml.safe_load(yaml.safe_dump(job.as_request())), dataset) == job
+    job = choose_job(make_request(name, None, {}), dataset, "cpu")
+    assert choose_job(yaml.safe_load(yaml.safe_dump(job.as_request())), dataset, "cpu") == job
 
 
 def test_nothing_in_an_output_folder_is_destroyed(stars, stars_model, ratings, tmp_path):
