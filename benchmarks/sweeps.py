@@ -10,6 +10,8 @@ import pandas as pd
 import distrec
 from benchmarks import commands
 
+POOR = {"train.lr": 0.0003, "model.dropout": 0.8, "model.layers": [16]}
+
 
 def prepared(folder, feedback="explicit"):
     """ML-100K, with its titles as text."""
@@ -45,13 +47,13 @@ def shipped(folder):
 def poor(folder):
     untuned = distrec.train(prepared(folder), folder / "defaults", quiet=True)
     commands.row("defaults", "rmse", "", "", "", untuned.evaluate()["rmse"])
-    start = {"train.lr": 0.0003, "model.dropout": 0.8, "model.layers": [16]}
-    tune("from poor settings", prepared(folder), "sweeps/deepae", 24, start)
+    tune("from poor settings", prepared(folder), "sweeps/deepae", 24, POOR)
 
 
 def asha(folder):
+    """From poor settings, since the defaults would win both searches."""
     for on in False, True:
-        settings = {"search.algorithm": "random", "search.asha": on}
+        settings = POOR | {"search.algorithm": "random", "search.asha": on}
         tune(f"random search, asha={on}", prepared(folder), "sweeps/deepae", 24, settings)
 
 

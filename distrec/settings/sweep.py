@@ -23,7 +23,7 @@ class Search(Settings):
     """The most trials at once. By default what fits, or 4 on a cluster that can grow."""
     asha: bool = False
     """Stop trials that fall behind."""
-    grace: float = Field(0.25, gt=0, le=1)
+    grace: float = Field(0.17, gt=0, le=1)
     """The share of its epochs that a trial trains for before ASHA may stop it."""
     reduction: float = Field(3.0, gt=1)
     """ASHA keeps one in this many trials at each rung."""
