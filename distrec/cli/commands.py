@@ -10,6 +10,7 @@ from distrec.cli.options import with_options
 from distrec.errors import DistrecError
 from distrec.settings.compute import Compute
 from distrec.settings.data import Preparing, Reading
+from distrec.settings.models import MODEL_SETTINGS
 
 app = typer.Typer(
     help="Train autoencoder recommenders, alone or on a Ray cluster.",
@@ -54,7 +55,7 @@ def prepare(ratings: Ratings, out: OutFolder, *, preparing: Given) -> None:
 def train(
     data: Data,
     out: OutFolder,
-    model: Annotated[str | None, Option(help="deepae, revae, cidl or ease.")] = None,
+    model: Annotated[str | None, Option(help=f"One of {', '.join(MODEL_SETTINGS)}.")] = None,
     job: Annotated[str | None, Option(help="A YAML file of settings, or a shipped job.")] = None,
     assignments: Assignments = None,
     epochs: Epochs = None,

@@ -45,11 +45,13 @@ def lists(tables: Iterable[pa.Table], key: str, titles: Callable[[pa.Array], lis
 
 
 def trained(manifest: "RunManifest", out: str) -> None:
+    from distrec.inference.run import INTEREST
+
     explicit = manifest.data.feedback == "explicit"
-    if len(members := manifest.members) > 1 + ("interest" in members):
+    if len(members := manifest.members) > 1 + (INTEREST in members):
         weights = manifest.weights.rating if explicit else manifest.weights.ranking
         pairs = zip(members, weights, strict=True)
-        print("Weights:", ", ".join(f"{name} {w:.2f}" for name, w in pairs if name != "interest"))
+        print("Weights:", ", ".join(f"{name} {w:.2f}" for name, w in pairs if name != INTEREST))
     for name, figure in list(manifest.validation.items())[:1]:
         baseline = "bias baseline" if explicit else "popularity"
         print(f"Validation {name.upper()} {figure:.4f} ({baseline} {manifest.baseline[name]:.4f}).")

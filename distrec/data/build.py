@@ -17,11 +17,12 @@ from distrec.data import splits
 from distrec.data.catalogue import write_catalogue
 from distrec.data.dataset import BAD_ROWS, MANIFEST, Dataset, Manifest, digest, table_folder
 from distrec.data.intake import Intake
+from distrec.data.prefetch import ahead
 from distrec.data.reading import values
 from distrec.data.reading.finding import describe
 from distrec.data.reading.items import read_items
 from distrec.data.reading.ratings import BadRows
-from distrec.data.regroup import Spool, ahead, regroup
+from distrec.data.regroup import Spool, regroup
 from distrec.data.rows import Entries, Rows, Split, take_entries
 from distrec.data.shards import write_parquet, write_shards
 from distrec.errors import DistrecError

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from distrec.data.dataset import Dataset, TableName
-from distrec.data.regroup import ahead
+from distrec.data.prefetch import ahead
 from distrec.data.rows import Rows, Split
 from distrec.data.shards import Shards
 

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from distrec.data.prefetch import ahead
 from distrec.data.reading import values
 from distrec.data.reading.finding import describe
 from distrec.data.reading.ratings import BadRows, RatingsReader, joined
-from distrec.data.regroup import Spool, ahead
+from distrec.data.regroup import Spool
 from distrec.data.rows import Entries, Split
 from distrec.errors import DistrecError
 from distrec.settings.data import Preparing

@@ -1,20 +1,15 @@
 """Group more entries than fit in memory by row, through scratch files."""
 
 import tempfile
-import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distrec.data.rows import Entries, concat_entries, take_entries
 from distrec.data.shards import cut
-
-T = TypeVar("T")
 
 
 class Spool:
@@ -79,13 +74,3 @@ def by_pair(entries: Entries) -> Entries:
     keys.sort()
     keys &= (1 << index_bits) - 1
     return take_entries(entries, keys)
-
-
-def ahead(items: Iterable[T]) -> Iterator[T]:
-    """Produce each item on another thread while the caller works on the one before."""
-    iterator, end = iter(items), threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, iterator, end)
-        while not isinstance(item := coming.result(), threading.Event):
-            coming = pool.submit(next, iterator, end)
-            yield item

@@ -28,8 +28,9 @@ def default_metric(ranks: bool) -> str:
     return "ndcg@100" if ranks else "rmse"
 
 
-def lower_is_better(metric: str) -> bool:
-    return metric in RATING_METRICS
+def loss_sign(metric: str) -> int:
+    """The factor that makes lower better."""
+    return 1 if metric in RATING_METRICS else -1
 
 
 def cutoff(metric: str) -> int:

@@ -133,6 +133,7 @@ def _climb(judge: Callable[[NDArray], NDArray], starts: NDArray) -> NDArray:
         return options[best] if gains.mean() > gains.std() / len(gains) ** 0.5 else strengths
 
     strengths, places = improved(starts[0], list(starts)), np.arange(starts.shape[1])
-    for at in [*places[:0:-1]] * (1 if len(places) == 2 else 2):
+    free = places[:0:-1]  # the first strength sets the scale
+    for at in np.tile(free, min(len(free), 2)):
         strengths = improved(strengths, [np.where(places == at, s, strengths) for s in _STRENGTHS])
     return strengths

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from upath import UPath
 
 from distrec import storage
-from distrec.inference.metrics import lower_is_better
+from distrec.inference.metrics import loss_sign
 from distrec.inference.run import Run
 
 FORMAT = 1
@@ -57,7 +57,7 @@ class Sweep:
 
     def ranked(self, trials: Iterable[Trial] | None = None) -> list[Trial]:
         """These trials or all, the best first. Those that diverged or failed come last."""
-        sign = 1 if lower_is_better(self.describe()["metric"]) else -1
+        sign = loss_sign(self.describe()["metric"])
 
         def place(trial: Trial) -> tuple[bool, bool, float, int]:
             sound = trial.status in ("finished", "stopped")

@@ -52,7 +52,7 @@ class Preparing(Reading):
     items_encoding: str | None = None
     """The encoding of the --items file, if it differs from --encoding."""
     valid_share: float = Field(0.05, gt=0, lt=1)
-    """The share of training pairs that goes to validation."""
+    """The share of training pairs that goes to validation, unless the split is by time."""
     test_share: float = Field(0.1, gt=0, lt=1)
     """The share that a random split tests on, or the last share that a time split holds out."""
     per_user: int = Field(10, ge=1)

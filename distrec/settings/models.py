@@ -27,13 +27,13 @@ class AutoencoderSettings(Settings):
     dropout: float = Field(0.3, ge=0, lt=1)
     """Dropout on the code layer."""
     output_lr: float = Field(1.0, gt=0)
-    """The output layer's learning rate, as a multiple of train.lr."""
+    """The output layer's learning rate, as a multiple of train.lr, unless it is tied."""
     output_decay: float = Field(1.0, ge=0)
-    """The output layer's weight decay, as a multiple of train.weight_decay."""
+    """Its weight decay, as a multiple of train.weight_decay, unless it is tied."""
     marker_decay: float = Field(1.0, ge=0)
     """The marker's weight decay, as a multiple of train.weight_decay."""
     samples: int = Field(8192, ge=1)
-    """In a wider catalogue, the softmax runs over the batch's items and this many others."""
+    """In a catalogue over twice this wide, the softmax has a batch's items and this many more."""
 
     @model_validator(mode="after")
     def _ranks_items(self) -> Self:
@@ -128,7 +128,7 @@ class CIDLSettings(Settings):
     solver: Literal["map", "sgd", "bayes"] = "map"
     """Alternating solves, stochastic steps, or sampling from the posterior."""
     solver_steps: PositiveInt = 3
-    """The most conjugate-gradient steps that a solve takes."""
+    """The conjugate-gradient steps of a solve."""
     draws: PositiveInt = 8
     """How many of the latest samples the Bayesian solver averages."""
     posterior_temperature: float = Field(0.0005, gt=0)

@@ -13,7 +13,7 @@ from distrec import storage
 from distrec.data.rows import Rows, Split
 from distrec.data.shards import write_parquet
 from distrec.errors import DivergedError, Stopped
-from distrec.inference.metrics import Figures, lower_is_better
+from distrec.inference.metrics import Figures, loss_sign
 from distrec.inference.run import MemberFolder, MemberSummary
 from distrec.inference.tensors import save_tree
 from distrec.models.base import Model, Phase
@@ -153,7 +153,7 @@ class Loop:
     def _validate(self) -> Figures:
         figures, metric = self.validator.figures(self._scorer()), self.validator.metric
         self._finite(torch.tensor(sum(figures.values())))
-        sign = 1 if lower_is_better(metric) else -1
+        sign = loss_sign(metric)
         if figures and sign * figures[metric] < sign * self.at.best.get(metric, sign * np.inf):
             self.at.best, self.at.best_epoch = figures, self.at.epoch
             for name, tensor in self.model.state_dict().items():

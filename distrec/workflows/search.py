@@ -7,7 +7,7 @@ from typing import Any
 
 from distrec import storage
 from distrec.errors import require
-from distrec.inference.metrics import lower_is_better
+from distrec.inference.metrics import loss_sign
 from distrec.inference.sweep import Sweep, Trial
 from distrec.progress import Progress
 from distrec.settings.sweep import Axis, Search
@@ -31,7 +31,7 @@ class Proposer:
         self.sweep, self.space, self.search, self.progress = sweep, space, search, progress
         self.untuned = {key: untuned.get(key, {}) for key in space}
         self.metric = sweep.describe()["metric"]
-        self.sign = 1 if lower_is_better(self.metric) else -1
+        self.sign = loss_sign(self.metric)
         self.trials = {trial.number: trial for trial in sweep.trials()}
         self.unfinished = [t for t in self.trials.values() if t.status == "running"]
         self.deadline = time.monotonic() + (search.seconds or math.inf)

@@ -18,7 +18,7 @@ from distrec.data.feed import Feed
 from distrec.data.rows import Split
 from distrec.errors import DistrecError
 from distrec.inference.finish import finish_run
-from distrec.inference.metrics import lower_is_better
+from distrec.inference.metrics import loss_sign
 from distrec.inference.run import FORMAT, INTEREST, Run
 from distrec.models.group import Group
 from distrec.progress import Progress
@@ -176,7 +176,7 @@ def _compare_with_baseline(run: Run, progress: Progress) -> None:
     if not manifest.validation:
         progress.note("There was nothing to validate on, so the last epoch was kept.")
     for metric in list(manifest.validation)[:1]:
-        plain, sign = manifest.baseline[metric], 1 if lower_is_better(metric) else -1
+        plain, sign = manifest.baseline[metric], loss_sign(metric)
         for name, member in manifest.members.items():
             figure = member.validation.get(metric)
             if name != INTEREST and figure is not None and sign * figure >= sign * plain:

@@ -6,7 +6,7 @@ from distrec import storage
 from distrec.data.dataset import Dataset
 from distrec.distributed.tune import Report
 from distrec.errors import DistrecError, DivergedError
-from distrec.inference.metrics import lower_is_better
+from distrec.inference.metrics import loss_sign
 from distrec.inference.run import Run, read_records
 from distrec.inference.sweep import FORMAT, Sweep, Trial
 from distrec.progress import Progress
@@ -40,7 +40,7 @@ class Trials:
 
     def run(self, trial: Trial, report: Report) -> None:
         metric, run = self.sweep.describe()["metric"], self.sweep.trial_run(trial.number)
-        sign, key = 1 if lower_is_better(metric) else -1, f"valid_{metric}"
+        sign, key = loss_sign(metric), f"valid_{metric}"
         records = {record["epoch"]: record for record in read_records(run.metrics)}
 
         def observe(event: Status | str) -> None:

@@ -51,7 +51,8 @@ def _read_source(source: Source, bad_rows: BadRows) -> list[pa.Table]:
         title_at = worded[0]
     if not worded:
         raise DistrecError(f"{source.name} has no column of titles or text beside the item id.")
-    source.open_ended = worded == [len(source.sample) - 1] != [id_at]  # as in Netflix's titles
+    last = len(source.sample) - 1
+    source.open_ended = worded == [last] and id_at != last  # as in Netflix's file of titles
     chosen, parts = list(dict.fromkeys([id_at, *worded])), []
     for columns, rows in source.batches(chosen, partial(bad_rows.add, source)):
         raw = dict(zip(chosen, map(values.decoded, columns), strict=True))
