@@ -13,24 +13,45 @@ _RESUME = "Repeat the command to resume."
 
 
 def main() -> None:
-    """Run a command. A user's mistake ends with a message and no traceback."""
-    # The libraries make many lasting objects. Searching those for garbage, as they load and
-    # again at exit, would be nearly half of a short command.
+    """Run a command as a whole process.
+
+    The libraries make many lasting objects. Searching those for garbage as they load, and taking
+    them apart at exit, would be half of a short command's time.
+    """
+    status = 1
+
+    @atexit.register  # before any library does, so that it comes last
+    def leave() -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    sys.exit(status := run())
+
+
+def run() -> int:
+    """Returns the exit status. A user's mistake ends with a message and no traceback."""
     from distrec.cli.commands import app
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="distrec")
+    except SystemExit as ending:
+        return int(ending.code or 0)
     except DistrecError as error:
-        sys.exit(f"Error: {error}")
+        return _ended(f"Error: {error}")
     except Stopped:
-        print(f"Stopped at a checkpoint. {_RESUME}", file=sys.stderr)
-        sys.exit(128 + signal.SIGTERM)
+        return _ended(f"Stopped at a checkpoint. {_RESUME}", 128 + signal.SIGTERM)
     except MemoryError:
-        sys.exit("Error: out of memory. Lower the model's size, or train.batch_size.")
+        return _ended("Error: out of memory. Lower the model's size, or train.batch_size.")
     except OSError as error:
         cure = f" Free some space. {_RESUME}" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         cause = os.strerror(error.errno) if cure and error.errno else error
-        sys.exit(f"Error: {cause}.{cure}")
+        return _ended(f"Error: {cause}.{cure}")
+    return 0
+
+
+def _ended(message: str, status: int = 1) -> int:
+    print(message, file=sys.stderr)
+    return status

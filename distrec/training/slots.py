@@ -46,7 +46,7 @@ class Slot(nn.Module):
     ) -> None:
         super().__init__()
         # In a tuple, to stay out of this module's state, and weakly, as a table may point back.
-        self.held = weight, table and weakref.proxy(table)
+        self.held: tuple[Tensor, Table | None] = weight, table and weakref.proxy(table)
         self.treatment, self.train_settings = treatment, train
         self.matrix = weight.detach().view(-1, weight.shape[-1])
         width = 0 if train.optimizer == "momentum" else self.matrix.shape[1]

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import distrec
-from distrec.cli import main
+from distrec import cli
 from tests.support import DISTREC, records
 
 
@@ -22,9 +22,8 @@ def run(capsys, monkeypatch, tmp_path):
     def call(*arguments):
         """Standard output, or the message of a mistake."""
         monkeypatch.setattr(sys, "argv", ["distrec", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code or capsys.readouterr().out
+        status, (out, err) = cli.run(), capsys.readouterr()
+        return err.removesuffix("\n") if status else out
 
     return call
 

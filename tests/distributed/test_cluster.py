@@ -170,6 +170,22 @@ def test_a_trial_may_be_a_train_job_ranked_by_ndcg(clicks, tmp_path):
     assert best.evaluate()["recall@10"] == pytest.approx(alone.evaluate()["recall@10"], abs=0.03)
 
 
+def test_a_job_that_waits_for_a_busy_cluster_says_so_and_can_be_stopped(stars, tmp_path):
+    import ray
+
+    from distrec.distributed.cluster import connected
+
+    command = [*DISTREC, "train", stars, "--out", tmp_path, "--workers", "2"]
+    with connected():
+        busy = ray.util.placement_group([{"CPU": 1}])
+        assert busy.wait(60)
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as driver:
+            until(driver, "Waiting for other jobs")
+            driver.send_signal(signal.SIGTERM)
+            assert driver.wait(60) == 143
+        ray.util.remove_placement_group(busy)
+
+
 def test_training_survives_a_killed_worker_and_sigterm(stars, tmp_path):
     options = [
         "--out",

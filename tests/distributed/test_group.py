@@ -72,7 +72,7 @@ def worker(rank, data, folder):
 
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
-    node_group._SHARED_BYTES = range(64, 4096)  # these models have messages below, in and above it
+    node_group._SLOT_BYTES = 4096  # these models have both shorter and longer messages
     groups = [node_group.group_of(torch.device("cpu"), node) for node in (str(rank), "the same")]
     assert list(map(type, groups)) == [TorchGroup, node_group.NodeGroup]
     states = {case: [trained(data, case, group) for group in groups] for case in CASES}
