@@ -3,6 +3,7 @@
 python -m benchmarks.sweeps [PART...]
 """
 
+import itertools
 import os
 
 import pandas as pd
@@ -51,10 +52,10 @@ def poor(folder):
 
 
 def asha(folder):
-    """From poor settings, since the defaults would win both searches."""
-    for on in False, True:
-        settings = POOR | {"search.algorithm": "random", "search.asha": on}
-        tune(f"random search, asha={on}", prepared(folder), "sweeps/deepae", 24, settings)
+    """From poor settings, since the defaults would win every search."""
+    for seed, on in itertools.product(range(3), (False, True)):
+        settings = POOR | {"search.algorithm": "random", "search.seed": seed, "search.asha": on}
+        tune(f"seed {seed}, asha={on}", prepared(folder), "sweeps/deepae", 24, settings)
 
 
 def overhead(folder):

@@ -52,6 +52,10 @@ class DeepAESettings(AutoencoderSettings):
     """Apply the activation to the output too."""
     tied: bool = False
     """Let the decoder use the encoder's weights, transposed."""
+    identity_start: bool = False
+    """Start the layers between the wide ones so that they pass their inputs on."""
+    middle_lr: float = Field(1.0, gt=0)
+    """Their learning rate, as a multiple of train.lr."""
     refeed: int = Field(0, ge=0)
     """Dense re-feeding updates after each step."""
     refeed_noise: float = Field(0.0, ge=0, lt=1)

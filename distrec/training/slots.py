@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -46,7 +47,7 @@ class Slot(nn.Module):
     ) -> None:
         super().__init__()
         # In a tuple, to stay out of this module's state, and weakly, as a table may point back.
-        self.held: tuple[Tensor, Table | None] = weight, table and weakref.proxy(table)
+        self.held = weight, cast(Table | None, table and weakref.proxy(table))
         self.treatment, self.train_settings = treatment, train
         self.matrix = weight.detach().view(-1, weight.shape[-1])
         width = 0 if train.optimizer == "momentum" else self.matrix.shape[1]

@@ -14,6 +14,7 @@ SMALL_CIDL = {"model.factors": 16, "train.epochs": 8}
 CASES = {
     "deepae, item rows": ("explicit", "deepae", {"model.rows": "items", "model.layers": [48]}),
     "deepae, user rows": ("explicit", "deepae", {"model.rows": "users", "model.layers": [48]}),
+    "deepae, deep": ("explicit", "deepae", {"model.layers": [48, 48, 64]}),
     "revae, item rows": (
         "explicit",
         "revae",
