@@ -6,7 +6,7 @@ RUN ?=
 .PHONY: demo test quick lint gpu docs
 
 demo: .venv/installed
-	$(BIN)/python examples/demo.py $(if $(RATINGS),"$$RATINGS")
+	$(BIN)/python examples/demo.py $(if $(RATINGS),"$$RATINGS" $(OPTIONS))
 
 test: lint
 	$(RUN) $(BIN)/pytest -q

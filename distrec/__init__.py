@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from distrec.errors import DistrecError, DivergedError
+from distrec.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from distrec.inference.recommender import Recommender
@@ -49,15 +50,18 @@ def train(
     of `distrec train`, as keywords: `workers=2`, `split="random"`.
     """
     from distrec.progress import Progress
+    from distrec.settings.base import check_keywords
     from distrec.settings.compute import Compute
+    from distrec.settings.data import Preparing
     from distrec.settings.request import make_request, with_shortcuts
-    from distrec.workflows import train
+    from distrec.workflows import train as workflow
 
+    check_keywords(train, options, Compute, Preparing)
     request = make_request(job, model, with_shortcuts(settings or {}, epochs, seed, refit))
     compute = Compute.parse(
         {key: options.pop(key) for key in Compute.model_fields if key in options}
     )
-    train.train(ratings, out, request, options, compute, Progress(quiet), init)
+    workflow.train(ratings, out, request, options, compute, Progress(quiet), init)
     return load(out, quiet=quiet)
 
 

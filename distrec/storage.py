@@ -38,6 +38,11 @@ def is_local(path: UPath) -> bool:
     return path.protocol in ("", "file", "local")
 
 
+def is_in_upload(path: UPath) -> bool:
+    """Under `ray job submit`, a relative path points into the uploaded copy of the code."""
+    return "working_dir_files" in path.parts
+
+
 def may_write(folder: UPath) -> bool:
     return not is_local(folder) or os.access(folder.path, os.W_OK)
 
@@ -45,7 +50,7 @@ def may_write(folder: UPath) -> bool:
 def make_folder(path: UPath) -> None:
     """Object stores have no folders to make."""
     if is_local(path):
-        if "working_dir_files" in path.parts:
+        if is_in_upload(path):
             raise DistrecError(
                 f"{path} is inside the Ray job's upload, which Ray deletes. "
                 "Give --out a URL or an absolute path."

@@ -1,6 +1,6 @@
 """`make demo`: train, show the accuracy beside the baseline's, and list one user's top ten.
 
-python examples/demo.py [RATINGS]
+python examples/demo.py [RATINGS [OPTION...]]
 """
 
 import subprocess

@@ -39,6 +39,15 @@ compute_options = with_options("compute", Compute)
 worker_options = with_options("compute", Compute, ["workers", "cpus_per_worker"])
 
 
+@app.callback(invoke_without_command=True)
+def _before(
+    version: Annotated[bool, Option("--version", help="Show the version.")] = False,
+) -> None:
+    if version:
+        print("distrec", distrec.__version__)
+        raise typer.Exit
+
+
 @app.command()
 @preparing_options
 def prepare(ratings: Ratings, out: OutFolder, *, preparing: Given) -> None:
@@ -222,6 +231,7 @@ def report(
     from distrec.report.page import write_report
 
     write_report(folders, out)
+    print(f"The report is {out}.")
 
 
 @app.command()

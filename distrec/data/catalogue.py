@@ -26,7 +26,7 @@ def write_catalogue(
         if not (listed["id"].is_valid().to_numpy() & (items["train"].to_numpy() > 0)).any():
             raise DistrecError(
                 f'No id in {describe(options.items)}, such as "{catalogue["id"][0]}", is an item '
-                f"of the ratings. Check that both files name items in the same way."
+                "of the ratings. Call the column of ids item_id, and spell them as the ratings do."
             )
         titles = listed["title"].fill_null("")
         learned = learn_vocabulary(listed["text"].fill_null("").to_pylist(), options.words)

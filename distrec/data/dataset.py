@@ -49,6 +49,12 @@ class Manifest(BaseModel, frozen=True):
     def threshold(self) -> float | None:
         return self.options["threshold"]
 
+    @property
+    def headers(self) -> dict[str, str]:
+        """The header name of each role that had one, less the time, whose form may be unclear."""
+        named = {role: name for role, name in self.columns.items() if name.startswith('"')}
+        return {role: name[1:-1] for role, name in named.items() if role != "time"}
+
 
 class Dataset:
     def __init__(self, folder: UPath) -> None:

@@ -66,6 +66,7 @@ class Feedback:
             reading,
             needed=["user", "item", *["rating"] * (not implicit)],
             wanted=["time", "count" if threshold is None else "rating"],
+            remembered=data.headers,
         )
         table = pa.concat_tables(reader.read(given), promote_options="default")
         who, what = distinct(table["user"]), distinct(table["item"])

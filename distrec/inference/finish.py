@@ -15,6 +15,7 @@ from distrec.inference.rating_fit import RatingFit
 from distrec.inference.run import INTEREST, MANIFEST, Run, RunManifest
 from distrec.inference.tensors import load_tree
 from distrec.settings.job import Finish
+from distrec.version import __version__
 
 
 def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish) -> None:
@@ -43,8 +44,8 @@ def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish
         weights=weights,
         validation=validation,
         baseline=plain,
-        versions={"python": platform.python_version()}
-        | {name: _version(name) for name in ("distrec", "torch", "numpy", "numba")},
+        versions={"python": platform.python_version(), "distrec": __version__}
+        | {name: metadata.version(name) for name in ("torch", "numpy", "numba")},
     )
     storage.write_json(run.folder / MANIFEST, manifest.model_dump())
 
@@ -68,10 +69,3 @@ def _for_ratings(
     ranking = panel.mixture([*interest, panel.popularity, stars], *starts)
     weights = ranking.model_copy(update={"rating": each, "timed": timed})
     return weights, fit.figures(offers, shown), fit.figures(offers, 0 * shown)
-
-
-def _version(package: str) -> str:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:  # run from a checkout, as under `ray job submit`
-        return "not installed"

@@ -18,7 +18,8 @@ _BATCH_PAIRS = 1 << 21  # a user is encoded once for each batch that they are in
 
 
 def pair_batches(served: Served, pairs: Any, reading: Reading) -> Iterator[pa.Table]:
-    reader = RatingsReader(reading, wanted=["time"] if served.manifest.weights.timed else [])
+    wanted = ["time"] if served.manifest.weights.timed else []
+    reader = RatingsReader(reading, wanted=wanted, remembered=served.dataset.manifest.headers)
     return joined(reader.read(pairs, allow_empty=True), lambda: _BATCH_PAIRS)
 
 

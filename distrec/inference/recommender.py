@@ -17,6 +17,7 @@ from distrec.inference.feedback import Feedback, Ids, id_list
 from distrec.inference.run import Run
 from distrec.inference.served import BLOCK_USERS, Audience, Served
 from distrec.progress import Progress
+from distrec.settings.base import check_keywords
 from distrec.settings.data import Reading
 
 _NOTES = {
@@ -64,6 +65,7 @@ class Recommender:
         `only` and `never` are item ids, and `never_pairs` has a user and an item in each row.
         `items` has ids with text: just these are ranked, whether training saw them or not.
         """
+        check_keywords(self.recommend, reading, Reading)
         options = Reading.parse(reading)
         filters = lists.Filters.read(options, n, keep_seen, only, never, never_pairs, items)
         tables = self.recommendations(users, history, filters, options)

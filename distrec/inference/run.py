@@ -105,7 +105,9 @@ class Run:
         if not self.is_finished:
             if self.plan.exists():
                 raise DistrecError(f"{self.folder} is unfinished. Repeat its command to resume it.")
-            raise DistrecError(f"{self.folder} is not a run: it has no {MANIFEST}.")
+            winner = self.folder / "best"
+            cure = f"Use {winner}." if Run(winner).is_finished else "Give the --out of a train."
+            raise DistrecError(f"{self.folder} is not a run: it has no {MANIFEST}. {cure}")
         content = storage.read_manifest(self.folder / MANIFEST, FORMAT)
         with storage.reading(self.folder / MANIFEST):
             return RunManifest(**content)

@@ -1,7 +1,8 @@
 """The base of every group of settings, and readable errors for wrong ones."""
 
 import difflib
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -62,6 +63,16 @@ def spelt(prefix: str, name: str) -> str:
 def choices(field: FieldInfo) -> tuple[str, ...]:
     kinds = [field.annotation, *get_args(field.annotation)]
     return next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
+
+
+def check_keywords(
+    function: Callable[..., Any], given: Iterable[str], *groups: type[Settings]
+) -> None:
+    """A function takes these groups' settings as keywords, beside its own parameters."""
+    settings = [name for group in groups for name in group.model_fields]
+    for name in given:
+        if name not in settings:
+            raise unknown("keyword", name, [*inspect.signature(function).parameters, *settings])
 
 
 def unknown(kind: str, name: str, known: list[str]) -> DistrecError:

@@ -24,6 +24,11 @@ class Reading(Settings):
     time_format: str | None = None
     """How dates are written, where that is ambiguous, such as %d/%m/%Y."""
 
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _joined(cls, given: Any) -> Any:
+        return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
+
     @field_validator("encoding")
     @classmethod
     def _known(cls, encoding: str) -> str:

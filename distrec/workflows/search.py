@@ -68,7 +68,7 @@ class Proposer:
             self.sweep.record(trial)
         figure = "" if trial.score is None else f", {self.metric} {trial.score:.4f}"
         self.progress.note(
-            f"Trial {trial.number} of 0 to {self.limit - 1}: {trial.status} after {trial.epochs} "
+            f"Trial {trial.number} ({self.limit} in all) {trial.status} after {trial.epochs} "
             f"epoch(s){figure}. {trial.problem}".strip()
         )
         # Only the leader's checkpoint is of further use.

@@ -28,6 +28,21 @@ def test_item_files(tmp_path, text):
     assert [words_of(each) for each in found["text"]] == [["away", "1999", "sea", "sky"], ["sea"]]
 
 
+@pytest.mark.parametrize(
+    ("header", "order"),
+    [
+        ("Book Ref,Author,Book Title", [0, 1, 2]),
+        ("Title,Book Ref,Author", [2, 0, 1]),
+        ("Shelfmark,Author,Original Title", [0, 1, 2]),
+    ],
+)
+def test_unusual_headers(tmp_path, header, order):
+    books = pd.DataFrame([(f"BK-{at}", "Ann", f"Tale {at}") for at in range(10)])
+    books[order].to_csv(tmp_path / "items", index=False, header=header.split(","))
+    found = read_items(tmp_path / "items", "utf-8", BadRows()).to_pydict()
+    assert (found["id"], found["title"]) == (books[0].tolist(), books[2].tolist())
+
+
 def test_unquoted_commas_belong_to_a_last_column_that_has_the_only_words(tmp_path):
     (tmp_path / "items").write_text(
         "1,1999,Up\n2,2001,Up, Up, Away\n,,,,\n3,2002,Down\n4,2003,A, B\n5,2004,C"

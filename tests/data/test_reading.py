@@ -85,6 +85,8 @@ TEXTS = {
     "compact dates": dated("%Y%m%d"),
     "day first": dated("%d/%m/%Y"),
     "month first": dated("%m/%d/%Y %H:%M"),
+    "a US spreadsheet's dates": dated("%m/%d/%y %I:%M %p"),
+    "numbers and references": headed("Reader No,Book Ref,Stars,Date"),
     "month names": dated("%d %b %Y"),
     "JSON lines": "\n".join(json.dumps(row) for row in CLEAN.to_dict("records")) + "\n\n",
     "Kaggle's Netflix": "".join(netflix(CLEAN)),
@@ -218,6 +220,8 @@ def test_other_encodings_must_be_named(tmp_path, encoding):
     path = written(tmp_path, CSV + "1,Amélie,4,0\n", encoding=encoding)
     with pytest.raises(DistrecError, match="--encoding"):
         prepared(path, tmp_path)
+    with pytest.raises(DistrecError, match="--encoding"):
+        prepared(path, tmp_path, encoding="latin-1" if encoding == "utf-16" else "utf-16")
     prepared(path, tmp_path, encoding=encoding)
     assert "Amélie" in set(entries(tmp_path / "out")["item"])
 
@@ -254,6 +258,8 @@ def test_a_bad_byte_far_into_a_file_names_the_option(tmp_path):
         (TEXTS["extra columns"] + "9,1,?,0,x,1\n", 'line 98: rating "\\?"'),
         (TEXTS["JSON lines"] + "{oops\n", "line 50: .* is not a JSON object"),
         ("1:\n5,3,2005-01-01\n2:\n5,x,2005-01-01\n", 'line 4: rating "x"'),
+        ("who,what\n" + "u1,BK-1\nu2,BK-2\n" * 5, "--columns user,item,"),
+        (dated("%d/%m/%y"), "--time-format '%d/%m/%y'"),
         (HEADER + "\n1,1,3,01/02/2020\n2,2,3,03/04/2020\n", "--time-format"),
         pytest.param("x" * 5_000_000, "a line of over 4 MB", id="a long line"),
     ],
@@ -263,6 +269,25 @@ def test_bad_input_is_named(tmp_path, text, message):
     with pytest.raises(DistrecError, match=message):
         prepared(written(tmp_path, text), tmp_path)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"columns": "user=who,item=what"}, '--columns "user=who,item=what,rating=grade"'),
+        ({"columns": ["who", "what", "grad"]}, '"grad" is not a column'),
+        ({"columns": "who,what,grade", "split": "time"}, "--columns user,item,rating,time"),
+        ({"columns": "who,what,grade,when", "time_format": "%d/%m"}, "not fit --time-format"),
+    ],
+)
+def test_the_cure_for_wrong_options_is_the_right_one(tmp_path, options, message):
+    with pytest.raises(DistrecError, match=message):
+        prepared(written(tmp_path, headed("who,what,grade,when")), tmp_path, **options)
+
+
+def test_a_workbook_is_told_from_text(tmp_path):
+    with pytest.raises(DistrecError, match="Save its sheet as CSV"):
+        prepared(written(tmp_path, "PK", "ratings.XLSX"), tmp_path)
 
 
 def test_skipped_rows_are_counted_and_written_out(tmp_path, expected):

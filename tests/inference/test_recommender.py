@@ -164,3 +164,15 @@ def test_an_item_below_the_threshold_is_never_recommended_back(ratings, tmp_path
     lists = model.recommend(given["user"], n=200)
     assert set(lists["user"]) == set(given["user"])
     assert not pairs_of(lists) & pairs_of(given)
+
+
+def test_a_run_remembers_its_header_names(ratings, tmp_path):
+    plain = ratings[["user", "item", "rating"]]
+    own = plain.set_axis(["who", "what", "grade"], axis=1)
+    model = distrec.train(own, tmp_path / "run", columns=list(own), epochs=1, quiet=True)
+    own[:3].assign(who="ann")[["what", "who", "grade"]].to_csv(tmp_path / "new.csv", index=False)
+    pd.testing.assert_frame_equal(model.predict(own), model.predict(plain))
+    pd.testing.assert_frame_equal(
+        model.recommend(history=tmp_path / "new.csv"),
+        model.recommend(history=plain[:3].assign(user="ann")),
+    )

@@ -31,6 +31,7 @@ def snapshot(folder):
         ({"settings": {"train.epochs": "many"}}, "train.epochs cannot be 'many'"),
         ({"settings": {"train.metric": "ndcg@10"}}, "does not suit"),
         ({"settings": {"model.output_activation": True}}, "cannot reach the ratings"),
+        ({"epoch": 3}, "Did you mean epochs"),
         ({"model": "deepea"}, "Did you mean deepae"),
         ({"model": "cidl"}, "--feedback implicit"),
         ({"job": "deepae-netflx"}, "Did you mean deepae-netflix"),

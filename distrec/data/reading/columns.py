@@ -1,7 +1,7 @@
 """Which column is the user, the item, the rating and the time."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from distrec.errors import DistrecError
 
@@ -10,17 +10,20 @@ Roles = dict[str, int]
 
 _USERS = "user customer cust reviewer visitor member account client profile shopper player reader"
 _ITEMS = "item movie product film book article song track artist anime game business video recipe"
+_KEYS = "no nr num number ref code key"
 # For each role, names in tiers. A name in an earlier tier beats one in a later tier.
 _NAMES = {
     "user": [
         [f"{word}id" for word in _USERS.split()] + ["uid"],
         [*_USERS.split(), "username", "reviewername"],
         ["sessionid"],
+        [word + key for word in _USERS.split() for key in _KEYS.split()],
     ],
     "item": [
         [f"{word}id" for word in _ITEMS.split()] + ["iid", "asin", "isbn", "sku", "stockcode"],
         [*_ITEMS.split(), "parentasin"],
         ["title", "itemname", "productname"],
+        [word + key for word in _ITEMS.split() for key in _KEYS.split()],
     ],
     "rating": [
         ["rating", "ratings", "overall", "stars", "starrating", "bookrating", "userrating"],
@@ -45,6 +48,11 @@ def plain(name: str) -> str:
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def is_code_name(name: str) -> bool:
+    """Whether a plain name is one like `bookref`, which gives way to any other name for an item."""
+    return name in _NAMES["item"][-1]
 
 
 def known_names(cells: Sequence[str], spec: str | None) -> int:
@@ -75,8 +83,12 @@ def find_roles(
     spec: str | None,
     needed: Collection[str],
     where: str,
+    remembered: Mapping[str, str],
 ) -> Roles:
-    """`sample` holds the first values of each column. `spec` is the value of --columns."""
+    """`sample` holds the first values of each column. `spec` is the value of --columns.
+
+    `remembered` has the names that roles had in training, for those that have no usual name.
+    """
     tokens = [token.strip() for token in spec.split(",")] if spec else []
     if tokens and "=" not in "".join(tokens):
         roles = _listed(tokens, header, len(sample), where)
@@ -88,13 +100,19 @@ def find_roles(
             at = None if role in roles else named(header, role, where)
             if at is not None and at not in roles.values():
                 roles[role] = at
+        for role, name in remembered.items():
+            if name in header and header.index(name) not in roles.values():
+                roles.setdefault(role, header.index(name))
         if len(header) == len(needed) == 1:
             roles = dict.fromkeys(needed, 0)
     if missing := [role for role in needed if role not in roles]:
         found = f"the columns {', '.join(header)}" if header else f"{len(sample)} column(s)"
+        spare = [role for role in ("rating", "time") if role not in needed]
+        shown = {"user", "item", *needed, *spare[: max(len(sample) - len(needed), 0)]}
+        example = ",".join(role for role in _NAMES if role in shown)
         raise DistrecError(
             f"{where} has {found}, and it is not clear which is the {' or the '.join(missing)}. "
-            "Give each column's role in order, as in --columns user,item,rating."
+            f"Give each column's role in order, as in --columns {example}, with - to skip one."
         )
     return roles
 
@@ -143,9 +161,11 @@ def _listed(tokens: list[str], header: Sequence[str] | None, width: int, where: 
         pairs = [f"{r}={t}" for r, t in zip(roles, tokens, strict=False) if t not in _SKIP]
         return _assigned(pairs, header, where)
     if None in roles:
+        unnamed = [token for token in tokens if token not in _SKIP and plain(token) not in names]
+        wrong = next((token for token in unnamed if not _role(token)), unnamed[0])
         raise DistrecError(
-            f'--columns: "{tokens[roles.index(None)]}" is not a column of {where}, nor a role. '
-            f"The roles are {', '.join(_NAMES)}, and - skips a column."
+            f'--columns: "{wrong}" is not a column of {where}. Give only header names, or only '
+            f"roles, which are {', '.join(_NAMES)}, and - skips a column."
         )
     given = [role for role in roles if role != "-"]
     if len(given) != len(set(given)):

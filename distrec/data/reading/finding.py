@@ -50,12 +50,19 @@ def files_of(location: storage.Location) -> list[UPath]:
         matches = [
             path.with_segments(match) for match in found if not _is_marker(match.split("/")[-1])
         ]
+    if not matches and storage.is_in_upload(path):
+        raise DistrecError(
+            f"{location} is not in the Ray job's upload, which leaves out data. "
+            "Give a URL or an absolute path."
+        )
     if not matches:
         raise DistrecError(f"{location} does not exist. Check the path.")
     return [file for match in matches for file in (_inside(match) if match.is_dir() else [match])]
 
 
 def _open(path: UPath, name: str, reading: Reading) -> Source | None:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise DistrecError(f"{name} is a workbook. Save its sheet as CSV.")
     with explained(name), path.open("rb") as file:
         if file.read(4) == b"PAR1":
             return Parquet(path, name)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distrec.data.reading import values
-from distrec.data.reading.columns import is_numeric, named, plain
+from distrec.data.reading.columns import is_code_name, is_numeric, named, plain
 from distrec.data.reading.finding import describe, open_sources
 from distrec.data.reading.ratings import BadRows
 from distrec.data.reading.source import Source
@@ -38,10 +38,9 @@ def read_items(given: Any, encoding: str, bad_rows: BadRows) -> pa.Table:
 
 def _read_source(source: Source, bad_rows: BadRows) -> list[pa.Table]:
     names = [plain(name) for name in source.header or []]
-    id_at = named(source.header or [], "item", source.name)
-    if id_at is None or (names[id_at] in _TITLES and "id" in names):
-        id_at = names.index("id") if "id" in names else 0
-    title_at = next((names.index(name) for name in _TITLES if name in names), None)
+    titles = [names.index(name) for name in _TITLES if name in names]
+    title_at = next(iter(titles or [at for at, n in enumerate(names) if n.endswith("title")]), None)
+    id_at = _id_column(source.header or [], source.name)
     worded = [
         at
         for at, sample in enumerate(source.sample)
@@ -67,6 +66,16 @@ def _read_source(source: Source, bad_rows: BadRows) -> list[pa.Table]:
             pa.table({"id": ids, "title": title, "text": text}).filter(pc.field("id") != "")
         )
     return parts
+
+
+def _id_column(header: list[str], where: str) -> int:
+    """A title is the id only where no other column has an id's name."""
+    names = [plain(name) for name in header]
+    coded = [at for at, name in enumerate(names) if is_code_name(name)]
+    at = named(["" if at in coded else name for at, name in enumerate(header)], "item", where)
+    if at is not None and names[at] not in _TITLES:
+        return at
+    return names.index("id") if "id" in names else next(iter(coded), at or 0)
 
 
 def _is_words(sample: list[str]) -> bool:

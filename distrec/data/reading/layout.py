@@ -10,6 +10,8 @@ from distrec.data.reading.columns import is_number, is_numeric, known_names
 WHITESPACE = " "
 _DELIMITERS = ("::", "\t", ";", "|", ",")  # of two that fit equally, the earlier wins
 _TITLE_LINES = 20
+_DIGIT = re.compile(r"\d")
+_CODES = 10  # values with a digit, which show that a column has no others
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,7 @@ def choose_layout(lines: list[str], columns: str | None) -> Layout:
     below = [cells for cells in records[start + 1 :] if len(cells) == width and any(cells)]
     first = records[start]
     sample = [[cells[at] for cells in below] for at in range(width)]
-    words_over_numbers = not any(map(is_number, first)) and any(map(is_numeric, sample))
-    if len(first) == width and (_is_header(first, columns) or (words_over_numbers and width > 1)):
+    if len(first) == width and (_is_header(first, columns) or _stands_out(first, sample)):
         return Layout(delimiter, width, first, start + 1, sample)
     if len(first) == width:
         sample = [[cell, *column] for cell, column in zip(first, sample, strict=True)]
@@ -69,6 +70,13 @@ def _fit(lines: list[str], delimiter: str) -> float:
 def _is_header(cells: list[str], columns: str | None) -> bool:
     enough = min(2, len(cells))
     return known_names(cells, columns) >= enough and not any(map(is_number, cells))
+
+
+def _stands_out(first: list[str], sample: list[list[str]]) -> bool:
+    """Whether a row has words above numbers, or no digit above a long column of codes."""
+    over_numbers = not any(map(is_number, first)) and any(map(is_numeric, sample))
+    coded = (len(column) >= _CODES and all(map(_DIGIT.search, column)) for column in sample)
+    return len(first) > 1 and (over_numbers or (not _DIGIT.search("".join(first)) and any(coded)))
 
 
 def _is_title(cells: list[str]) -> bool:

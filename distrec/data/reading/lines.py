@@ -201,6 +201,8 @@ def open_text(path: UPath, name: str, encoding: str, columns: str | None) -> Sou
     with _opened(path, name, encoding) as file:
         text = _decoded(file, encoding)
         lines = list(islice(iter(lambda: text.readline(LONGEST_LINE), ""), SAMPLE_LINES))
+        if "\0" in "".join(lines[:1]):  # latin-1 takes any bytes for text
+            raise UnicodeError
     if any(len(line) == LONGEST_LINE for line in lines):
         raise too_long(name)
     first = next((line for line in lines if line.strip()), None)

@@ -1,7 +1,7 @@
 """Checked batches of ratings or pairs from any source."""
 
 import csv
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,11 +50,13 @@ class RatingsReader:
     wanted: Collection[str] = ROLES
     bad_rows: BadRows = field(default_factory=BadRows)
     may_hide_a_rating: bool = False  # ask about a numeric column that has no role
+    remembered: Mapping[str, str] = field(default_factory=dict)  # header names from training
     taken: dict[str, str] = field(default_factory=dict)  # the column that each role was read from
 
     def read(self, given: Any, allow_empty: bool = False) -> Iterator[pa.Table]:
         rows = 0
-        for source in open_sources(given, self.reading):
+        names = self.reading.columns or ",".join(self.remembered.values())  # that reveal a header
+        for source in open_sources(given, self.reading.model_copy(update={"columns": names})):
             for table in self._read_source(source):
                 rows += len(table)
                 yield table
@@ -75,7 +77,7 @@ class RatingsReader:
                 cells = {role: _shown(column[at]) for role, column in raw.items()}
                 if any(cells.values()):  # else it is a blank line
                     role = next(role for role, (_, wrong) in parsed.items() if wrong[at])
-                    found.append((int(rows[at]), _problem(role, cells)))
+                    found.append((int(rows[at]), _problem(role, cells, clock)))
                     if self.bad_rows.file is None:
                         break
             self._report(source, found)
@@ -90,12 +92,14 @@ class RatingsReader:
 
     def _roles(self, source: Source) -> Roles:
         spec, header = self.reading.columns, source.header
-        found = find_roles(header, source.sample, spec, self.needed, source.name)
-        doubtful = self.may_hide_a_rating and not (spec or {"rating", "count"} & set(found))
+        found = find_roles(header, source.sample, spec, self.needed, source.name, self.remembered)
+        listed = spec and "=" not in spec  # which gives every role that there is
+        doubtful = self.may_hide_a_rating and not (listed or {"rating", "count"} & set(found))
         if doubtful and (numeric := unexplained_numbers(header, source.sample, found)):
+            named = ",".join(filter(None, [spec, f"rating={numeric[0]}"]))
             raise DistrecError(
                 f'{source.name}: is "{numeric[0]}" the rating? If so, pass '
-                f'--columns "rating={numeric[0]}". If there is none, pass --feedback implicit.'
+                f'--columns "{named}". If there is none, pass --feedback implicit.'
             )
         if "rating" in found:
             found.pop("count", None)
@@ -143,14 +147,14 @@ def _shown(cell: pa.Scalar) -> str:
     return "" if cell.as_py() is None else str(cell.as_py()).strip()
 
 
-def _problem(role: str, cells: dict[str, str]) -> str:
+def _problem(role: str, cells: dict[str, str], clock: values.Clock) -> str:
     cell, row = cells[role], ",".join(cell[:80] for cell in cells.values())
     if not cell:
         return f"the {role} is missing from {row!r}"
     reasons = {
         "rating": "is not a finite number",
         "count": "is not a number of 0 or more",
-        "time": "is not a date or a Unix time",
+        "time": f"does not fit --time-format {clock.format!r}" if clock.format else "is not a time",
     }
     reason = reasons.get(role, f"spans lines, or is over {values.LONGEST_ID} bytes")
     return f'{role} "{" ".join(cell[:80].split())}" {reason}, in {row!r}'

@@ -46,7 +46,8 @@ def explained(name: str, encoding: str = "utf-8") -> Iterator[None]:
     except Exception as error:  # each codec and parser has exceptions of its own
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise DistrecError(
-                f"{name} is not {encoding} text. Name its encoding, as in --encoding latin-1."
+                f"{name} is not {encoding} text. Name its encoding with --encoding or "
+                "--items-encoding: latin-1, say, or utf-16 for a spreadsheet's Unicode text."
             ) from error
         if "straddl" in str(error):
             raise too_long(name) from error

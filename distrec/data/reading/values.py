@@ -16,6 +16,12 @@ NO_TIME = np.iinfo(np.int64).min
 LONGEST_ID = 1024  # bytes
 DAY = 86_400_000  # times are milliseconds since 1970, in UTC
 _DAY_OF_1970 = 25_569  # as spreadsheets count days, where 32,874 is 1990 and 54,789 is 2050
+# Spreadsheets write these, and pandas does not guess them.
+_SHORT_FORMS = [
+    day + time
+    for day in ("%m/%d/%y", "%d/%m/%y", "%y/%m/%d", "%d.%m.%y", "%d-%b-%y", "%m/%d/%Y", "%d/%m/%Y")
+    for time in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+]
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -110,7 +116,10 @@ class Clock:
             guesses = {
                 guess_datetime_format(d, dayfirst=f) for d in examples for f in (False, True)
             }
-        read = {guess: _from_dates(dates, guess) for guess in sorted(filter(None, guesses))}
+        forms = sorted(filter(None, guesses)) or [
+            form for form in _SHORT_FORMS if (_from_dates(dates[:20], form) != NO_TIME).any()
+        ]
+        read = {guess: _from_dates(dates, guess) for guess in forms}
         counts = {guess: int((times != NO_TIME).sum()) for guess, times in read.items()}
         best = [guess for guess in counts if counts[guess] == max(counts.values())]
         if not best or any((read[guess] != read[best[0]]).any() for guess in best):
