@@ -88,7 +88,7 @@ def report(folder, experiment, name, splits):
     print(f"\n{experiment} on {name}\n")
     commands.row("trial", *table.columns)
     for label, figures in table.iterrows():
-        commands.row(label, *figures.fillna(""))
+        commands.row(label, *figures.astype(object).fillna(""))
 
 
 if __name__ == "__main__":
