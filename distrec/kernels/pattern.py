@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from distrec.kernels import backend
@@ -98,11 +99,11 @@ def sampled_dots(rows: Tensor, cols: Tensor, left: Tensor, right: Tensor) -> Ten
     )
 
 
-def summed(gradient: Gradient, height: int) -> Tensor:
-    """A gradient's factors multiplied out, to [height, width]."""
-    rows = torch.arange(height + 1, dtype=torch.int32, device=gradient.rows.device)
-    pattern = Pattern(torch.searchsorted(gradient.rows, rows), gradient.sources)
-    return pattern.times(gradient.vals, gradient.factor)
+def added(table: Tensor, gradient: Gradient) -> Tensor:
+    """Add a gradient's factors, multiplied out, to the rows of the table that they name."""
+    rows, counts = gradient.rows.unique_consecutive(return_counts=True)
+    pattern = Pattern(F.pad(counts.cumsum(0), (1, 0)), gradient.sources)
+    return table.index_add_(0, rows, pattern.times(gradient.vals, gradient.factor))
 
 
 def merged(gradients: list[Gradient]) -> Gradient:

@@ -10,7 +10,7 @@ import torch
 
 from distrec.data.dataset import Manifest
 from distrec.kernels.dense import linear
-from distrec.kernels.pattern import summed
+from distrec.kernels.pattern import added
 from distrec.models.base import Context, Loss, Model, Needs, Phase, Shape
 from distrec.models.batch import Batch
 from distrec.models.encoder import Encoder, Presence
@@ -65,7 +65,7 @@ class EASE(Model):
         def multiply(batch: Batch) -> list[Loss]:
             ones = torch.ones_like(batch.vals)
             coordinates = batch.pattern.times(ones, self.basis)
-            product.add_(summed(batch.pattern.transposed_times(ones, coordinates), len(product)))
+            added(product, batch.pattern.transposed_times(ones, coordinates))
             return []
 
         yield Phase("users", self.context.train.batch_size, multiply, resumable=False)

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from distrec.kernels import backend
 from distrec.kernels.dense import Frozen, linear
-from distrec.kernels.pattern import merged, summed
+from distrec.kernels.pattern import added, merged
 from distrec.models.batch import Batch
 from tests.support import awkward_rows, rows_of
 from tests.twin import dense
@@ -36,8 +36,8 @@ def test_products_match_dense_ones(device, seed, height, columns, width):
     projected = ratings * (hidden @ table.T) @ table
     assert_close(pattern.project(vals, hidden, table), projected, atol=1e-3, rtol=1e-4)
     gradient = pattern.transposed_times(vals, hidden)
-    assert_close(summed(gradient, columns), ratings.T @ hidden, **close)
-    assert_close(summed(merged([gradient, gradient]), columns), 2 * ratings.T @ hidden, **close)
+    assert_close(added(table.clone(), gradient), table + ratings.T @ hidden, **close)
+    assert_close(added(0 * table, merged([gradient, gradient])), 2 * ratings.T @ hidden, **close)
 
 
 def test_rows_of_very_different_lengths(device):
