@@ -154,7 +154,9 @@ class Ensemble:
             scores = self.products[None](self.linear_part(vectors), scores)
         for at in apart:
             scorer = self.scorers[at]
-            outputs = ACTIVATIONS[scorer.activation](self.products[at](vectors[at]))
+            # In place where torch can, since fresh memory of this size costs more than filling it.
+            activate = getattr(F, f"{scorer.activation}_", ACTIVATIONS[scorer.activation])
+            outputs = activate(self.products[at](vectors[at]))
             scores = outputs.mul_(self.weights.ranking[at] * scorer.spread).add_(scores)
         return scores
 

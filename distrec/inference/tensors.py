@@ -31,27 +31,7 @@ _KINDS = {
 def save_tree(path: UPath, tree: Any) -> None:
     """A tensor that the tree holds twice is stored once."""
     tensors: dict[str, Tensor] = {}
-    names: dict[tuple[object, ...], str] = {}
-
-    def described(node: Any, name: str) -> Any:
-        if isinstance(node, Tensor):
-            name = names.setdefault((node.data_ptr(), node.shape, node.stride(), node.dtype), name)
-            tensors[name] = node.detach().cpu().contiguous()
-            return {"tensor": name}
-        if isinstance(node, list):
-            return [described(each, f"{name}.{at}") for at, each in enumerate(node)]
-        kind = None
-        if dataclasses.is_dataclass(node):
-            kind = type(node).__name__
-            node = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
-        if isinstance(node, Mapping):
-            fields = {
-                key: described(each, f"{name}.{key}".lstrip(".")) for key, each in node.items()
-            }
-            return {"kind": kind, "fields": fields}
-        return node
-
-    description = json.dumps(described(tree, ""))
+    description = json.dumps(_described(tree, "", tensors, {}))
     with storage.publishing(path) as draft:
         draft.touch()
         mode = draft.stat().st_mode
@@ -66,15 +46,36 @@ def save_tree(path: UPath, tree: Any) -> None:
 def load_tree(path: UPath) -> Any:
     with storage.reading(path), storage.fetched(path) as local, safe_open(local, "pt") as file:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return _built(json.loads(file.metadata()["tree"]), tensors)
 
-        def built(node: Any) -> Any:
-            if isinstance(node, list):
-                return [built(each) for each in node]
-            if not isinstance(node, dict):
-                return node
-            if "tensor" in node:
-                return tensors[node["tensor"]]
-            fields = {key: built(each) for key, each in node["fields"].items()}
-            return _KINDS[node["kind"]](**fields) if node["kind"] else fields
 
-        return built(json.loads(file.metadata()["tree"]))
+def _described(node: Any, name: str, tensors: dict[str, Tensor], names: dict[object, str]) -> Any:
+    """A node as JSON. Its tensors go into `tensors`, and `names` tells which are there already."""
+    if isinstance(node, Tensor):
+        name = names.setdefault((node.data_ptr(), node.shape, node.stride(), node.dtype), name)
+        tensors[name] = node.detach().cpu().contiguous()
+        return {"tensor": name}
+    if isinstance(node, list):
+        return [_described(each, f"{name}.{at}", tensors, names) for at, each in enumerate(node)]
+    kind = None
+    if dataclasses.is_dataclass(node):
+        kind = type(node).__name__
+        node = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
+    if isinstance(node, Mapping):
+        fields = {
+            key: _described(each, f"{name}.{key}".lstrip("."), tensors, names)
+            for key, each in node.items()
+        }
+        return {"kind": kind, "fields": fields}
+    return node
+
+
+def _built(node: Any, tensors: Mapping[str, Tensor]) -> Any:
+    if isinstance(node, list):
+        return [_built(each, tensors) for each in node]
+    if not isinstance(node, dict):
+        return node
+    if "tensor" in node:
+        return tensors[node["tensor"]]
+    fields = {key: _built(each, tensors) for key, each in node["fields"].items()}
+    return _KINDS[node["kind"]](**fields) if node["kind"] else fields

@@ -70,8 +70,8 @@ def _on_ray(
     counts: Counter[str],
 ) -> Iterator[pa.Table]:
     from distrec.distributed.cluster import check_visible, connected
-    from distrec.distributed.data import map_on_workers
     from distrec.distributed.placement import place
+    from distrec.distributed.scoring import map_on_workers
 
     with connected():
         placement = place(compute.model_copy(update={"device": "cpu"}), 0, model.progress.note)

@@ -1,5 +1,7 @@
 """DeepAE on the sparse kernels, held to its dense twin."""
 
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import torch
 from torch.testing import assert_close
 
 import distrec
-from distrec.kernels.pattern import Full, summed
+from distrec.kernels.pattern import Full, added
 from distrec.models.batch import CPU, Batch
 from distrec.models.group import Group
 from distrec.training import slots
@@ -119,9 +121,9 @@ def test_values_and_gradients(data, device, activation, tied):
     expected.backward()
     tables = {table.weight: table for table in model.wide_tables().values()}
     for ours, theirs, transposed in matched(model, dense):
-        gradient = (
-            sum(summed(g, WIDTH) for g in tables[ours].sparse) if ours in tables else ours.grad
-        )
+        gradient = ours.grad
+        if ours in tables:
+            gradient = reduce(added, tables[ours].sparse, torch.zeros_like(ours))
         assert_close(as_theirs(gradient, theirs, transposed), theirs.grad, **CLOSE)
 
 

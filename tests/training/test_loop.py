@@ -1,7 +1,7 @@
 """Stopping, resuming, divergence, the schedule and the logs."""
 
 import errno
-import weakref
+import gc
 from unittest.mock import Mock
 
 import pandas as pd
@@ -13,13 +13,11 @@ import distrec
 from distrec import DistrecError, DivergedError
 from distrec.inference import tensors
 from distrec.inference.tensors import load_tree
-from distrec.models.group import Group
 from distrec.settings.job import Train
 from distrec.training import loop
 from distrec.training.checkpoint import Checkpoints
-from distrec.training.optimiser import Optimiser
 from distrec.training.schedule import learning_rate
-from tests.support import build_model, records
+from tests.support import records
 
 EVERY_STEP = {
     "train.checkpoint_seconds": 0,
@@ -150,12 +148,18 @@ def test_a_gpus_lasting_failures_are_explained(stars, tmp_path, monkeypatch, rai
         distrec.train(stars, tmp_path, quiet=True)
 
 
-def test_a_members_weights_are_freed_without_the_garbage_collector(stars):
-    model = build_model(stars, {"name": "deepae", "layers": [4]}, {"optimizer": "momentum"})
-    Optimiser(model, model.context.train, Group())
-    table = weakref.ref(model.first)
-    del model
-    assert table() is None
+@pytest.mark.parametrize("job", JOBS)
+def test_no_tensor_waits_for_the_garbage_collector(request, tmp_path, job):
+    data, options = request.getfixturevalue(JOBS[job][0]), JOBS[job][1]
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        distrec.train(data, tmp_path, quiet=True, **options)
+        gc.collect()
+        assert not [each.shape for each in gc.garbage if type(each) is torch.Tensor]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 def test_tensorboard_has_the_curves(stars_model):
