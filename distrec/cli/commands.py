@@ -228,10 +228,11 @@ def report(
     out: Annotated[str, Option("--out", help="The .html file to write.")],
 ) -> None:
     """Write one self-contained HTML page about runs or sweeps."""
+    from distrec.progress import Progress
     from distrec.report.page import write_report
 
     write_report(folders, out)
-    print(f"The report is {out}.")
+    Progress().note(f"Wrote {out}.")
 
 
 @app.command()

@@ -59,7 +59,7 @@ def train(
             from distrec.distributed.placement import place
 
             stack.enter_context(connected())
-            place(compute, 1, lambda waiting: None)  # refuse the impossible before any work
+            place(compute, 1, progress.note)  # refuse the impossible before any work
         else:
             local_device(compute.device)
         implied = defaults.implied_options(request)
