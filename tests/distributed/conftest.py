@@ -10,9 +10,20 @@ import time
 import uuid
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support import ROOT
+
+
+def named(title):
+    """The processes of this test run whose command starts so."""
+    mine = psutil.Process().children(recursive=True)
+    return [
+        p
+        for p in mine
+        if p.status() != psutil.STATUS_ZOMBIE and "".join(p.cmdline()).startswith(title)
+    ]
 
 
 def free_port():

@@ -10,7 +10,7 @@ import psutil
 import pytest
 import yaml
 
-from tests.distributed.conftest import free_port
+from tests.distributed.conftest import free_port, named
 from tests.support import DISTREC, cli
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("environment")]
@@ -39,10 +39,12 @@ def test_an_address_with_no_cluster_is_named(stars, tmp_path):
     assert f"No Ray cluster answers at {address}" in result.stderr
 
 
-def test_its_cluster_stays_on_loopback_and_ctrl_c_ends_it(stars, tmp_path):
+def test_its_cluster_survives_a_kill_stays_on_loopback_and_ends_on_ctrl_c(stars, tmp_path):
     command = [*DISTREC, "train", stars, "--out", tmp_path, "--workers", "2", "--epochs", "100000"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as driver:
         assert any("epoch 2/" in line for line in driver.stderr)
+        named("ray::RayTrainWorker")[-1].kill()  # the other is left waiting at its pipe
+        assert any("Resuming deepae" in line for line in driver.stderr)
         started = psutil.Process(driver.pid).children(recursive=True)
         listening = {
             c.laddr.ip for p in started for c in p.net_connections() if c.status == "LISTEN"

@@ -6,13 +6,13 @@ import subprocess
 import time
 
 import pandas as pd
-import psutil
 import pytest
 import yaml
 from upath import UPath
 
 import distrec
 from examples.synthetic import catalogue
+from tests.distributed.conftest import named
 from tests.support import DISTREC, ROOT, cli, records
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
@@ -34,16 +34,6 @@ def submit(address, *arguments):
     return subprocess.run(
         command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
-
-
-def named(title):
-    """The processes of this test run whose command starts so."""
-    mine = psutil.Process().children(recursive=True)
-    return [
-        p
-        for p in mine
-        if p.status() != psutil.STATUS_ZOMBIE and "".join(p.cmdline()).startswith(title)
-    ]
 
 
 def until(process, text):
