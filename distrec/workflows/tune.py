@@ -17,6 +17,7 @@ from distrec.inference.panel import can_validate_ranking
 from distrec.inference.sweep import FORMAT, Sweep
 from distrec.progress import Progress
 from distrec.settings.compute import Compute
+from distrec.settings.job import Job
 from distrec.settings.request import Request, check_request, read_job_file
 from distrec.settings.sweep import Axis, Search, parse_space
 from distrec.settings.trees import dotted, merge, nested
@@ -125,8 +126,9 @@ def _finish(sweep: Sweep, trials: Trials, each: Placement, progress: Progress) -
     if (winner := sweep.leader()) is None:
         problem = next((trial.problem for trial in sweep.trials() if trial.problem), "")
         raise DistrecError(f"No trial finished. See {sweep.leaderboard}. {problem}")
-    best, request = sweep.best, trials.job(winner).as_request()
-    if best.plan.exists() and storage.read_manifest(best.plan, FORMAT)["request"] != request:
+    best = sweep.best
+    before = storage.read_manifest(best.plan, FORMAT)["job"] if best.plan.exists() else None
+    if before and Job.model_validate(before) != trials.job(winner):
         # More trials have found a better winner. The earlier one is kept.
         count = len(list(sweep.folder.glob("earlier-best-*")))
         earlier = sweep.folder / f"earlier-best-{count + 1}"
