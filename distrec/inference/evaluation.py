@@ -32,9 +32,10 @@ def evaluate(served: Served, given: Feedback | None = None) -> Evaluation:
     for stored, held in _file_blocks(served, given) if given else _test_blocks(served):
         seen, unseen = stored.up_to(served.ranks_from), held
         if given:
-            unseen = held.where(~held.also_in(seen))
-            fresh = held.where(~held.also_in(stored.up_to(Split(manifest.learned))))
-            scored = fresh if served.explicit else unseen
+            scored = unseen = held.where(~held.also_in(seen))
+            if served.explicit and manifest.learned < served.ranks_from:
+                # Only ranking reads validation here, so its ratings can still be scored.
+                scored = held.where(~held.also_in(stored.up_to(Split(manifest.learned))))
             trained_on, held = trained_on + len(held.cols) - len(scored.cols), scored
         tally.add(stored, held, seen, unseen)
     if not tally.ratings:

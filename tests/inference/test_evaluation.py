@@ -91,6 +91,13 @@ def test_nothing_is_learned_from_test(ratings, tmp_path, options):
     pd.testing.assert_frame_equal(one.recommend(), two.recommend(), check_exact=True)
 
 
+def test_validation_ratings_that_were_not_put_back_are_scored_from_a_file(ratings, tmp_path):
+    valid, settings = ratings[::10], {"train.put_back": 0, "train.epochs": 2}
+    model = distrec.train(ratings.drop(valid.index), tmp_path, valid=valid, settings=settings)
+    result = model.evaluate(valid)
+    assert (result["ratings"], result["trained_on"], result["ranked_users"]) == (len(valid), 0, 0)
+
+
 def test_validation_that_ranking_reads_is_not_scored_from_a_file(ratings, test, tmp_path):
     valid, train = ratings[1::10], ratings[ratings.index % 10 > 1]
     options = {"valid": valid, "model": "ease", "settings": {"train.put_back": 0}}
