@@ -101,7 +101,9 @@ def evaluate(
     """Show a run's accuracy beside its baseline's."""
     from distrec.cli import printing
 
-    result = distrec.load(run).evaluate(ratings, **dict(Reading.parse(reading, "--")))
+    result = distrec.load(run).evaluate(
+        ratings, **Reading.parse(reading, "--").model_dump(exclude_unset=True)
+    )
     (printing.as_json if as_json else printing.evaluation)(result)
 
 
@@ -120,7 +122,8 @@ def predict(
     """Predict a rating for each pair."""
     from distrec.workflows import score
 
-    model, how = distrec.load(run), Reading.parse(reading, "--")
+    model = distrec.load(run)
+    how = model.served.reader(Reading.parse(reading, "--"))
     file = score.output_file(out, model.run, pairs, history)
     rows = score.write_predictions(model, pairs, history, how, file, Compute.parse(compute, "--"))
     model.progress.note(f"Wrote {rows:,} predictions to {out}.")
@@ -153,7 +156,8 @@ def recommend(
     from distrec.inference.output import write_table
     from distrec.workflows import score
 
-    model, how = distrec.load(run), Reading.parse(reading, "--")
+    model = distrec.load(run)
+    how = model.served.reader(Reading.parse(reading, "--"))
     filters = Filters.read(how, n, keep_seen, only, never, never_pairs, items)
     where = Compute.parse(compute, "--")
     tables = score.recommendations(model, user or None, history, filters, how, where)
@@ -170,11 +174,13 @@ def similar(
 ) -> None:
     """List the items that are most like an item."""
     from distrec.cli import printing
-    from distrec.inference.feedback import id_list
+    from distrec.data.reading.ids import id_list
     from distrec.inference.lists import similar_items
 
     model = distrec.load(run)
-    printing.lists([similar_items(model.served, id_list(item), n)], "similar", model.titles())
+    printing.lists(
+        [similar_items(model.served, id_list(item, "item"), n)], "similar", model.titles()
+    )
 
 
 @app.command()

@@ -19,9 +19,11 @@ from distrec.data.dataset import BAD_ROWS, MANIFEST, Dataset, Manifest, digest, 
 from distrec.data.intake import Intake
 from distrec.data.prefetch import ahead
 from distrec.data.reading import values
+from distrec.data.reading.events import EventReader
 from distrec.data.reading.finding import describe
 from distrec.data.reading.items import read_items
 from distrec.data.reading.ratings import BadRows
+from distrec.data.reading.remembered import Remembered
 from distrec.data.regroup import Spool, regroup
 from distrec.data.rows import Entries, Rows, Split, take_entries
 from distrec.data.shards import write_parquet, write_shards
@@ -34,7 +36,12 @@ _BYTES_AN_ENTRY = 400  # all the copies that two threads hold of a range of entr
 
 
 def build_dataset(
-    ratings: Any, folder: UPath, options: Preparing, scratch: Path, progress: Progress
+    ratings: Any,
+    folder: UPath,
+    options: Preparing,
+    earlier: Remembered | None,
+    scratch: Path,
+    progress: Progress,
 ) -> Dataset:
     """Write a dataset to a local folder."""
     capacity = int((options.memory * 1e9 - _START_UP_BYTES) / _BYTES_AN_ENTRY)
@@ -45,10 +52,10 @@ def build_dataset(
     catalogue = None
     if options.items is not None:
         catalogue = read_items(options.items, options.items_encoding or options.encoding, bad_rows)
-    intake = Intake(options, scratch, bad_rows)
+    intake = Intake(EventReader(options, bad_rows, earlier), scratch)
     with progress.task("reading", unit="ratings") as advance:
         intake.read(ratings, catalogue, capacity // 2, advance)
-    intake.dropped["bad rows"] += bad_rows.count
+    intake.reader.dropped["bad rows"] += bad_rows.count
     builder = _Builder(intake, catalogue, scratch)
     with progress.task("sorting", int(intake.users.counts.sum()), "ratings") as advance:
         for events in builder.merge(capacity):
@@ -64,7 +71,7 @@ def build_dataset(
 class _Builder:
     def __init__(self, intake: Intake, catalogue: pa.Table | None, scratch: Path) -> None:
         self.intake, self.catalogue, self.scratch = intake, catalogue, scratch
-        self.options, self.dropped = intake.options, intake.dropped
+        self.options, self.dropped = intake.options, intake.reader.dropped
         self.draws = splits.PairDraws(intake.users.ids, intake.items.ids, self.options.split_seed)
         self.merged = Spool(scratch / "merged")
         self.kept = {
@@ -78,7 +85,7 @@ class _Builder:
 
     def merge(self, capacity: int) -> Iterator[int]:
         """Spool each pair's entry, in order. Yields the number of events dealt with."""
-        options, implicit = self.options, self.intake.feedback == "implicit"
+        options, implicit = self.options, self.intake.reader.feedback == "implicit"
         counts = self.intake.users.counts
         cutoff = self._cutoff() if options.by_time else None
         for entries, _, _ in ahead(
@@ -156,14 +163,14 @@ class _Builder:
         totals = self.counts["rows"].sum(0).tolist()
         self._check_enough(users, items, source)
         items, words, text_fingerprint = write_catalogue(
-            folder, items, self.catalogue, self.options
+            folder, items, self.catalogue, self.intake.reader.titles(), self.options
         )
         write_parquet(folder / "users.parquet", users)
         write_parquet(folder / "items.parquet", items)
         vals, times = self.ranges["vals"], self.ranges["times"]
         recorded = self.options.model_dump(exclude={"valid", "test", "items", "memory", "scratch"})
         return Manifest(
-            feedback=self.intake.feedback or "explicit",
+            feedback=self.intake.reader.feedback or "explicit",
             users=len(users),
             items=len(items),
             ratings=sum(totals[: Split.PASSED]),
@@ -176,7 +183,8 @@ class _Builder:
             first_time=int(min(times)) if times else None,
             last_time=int(max(times)) if times else None,
             words=words,
-            columns=self.intake.reader.taken,
+            columns=self.intake.reader.columns,
+            reading=self.intake.reader.remembered(),
             dropped=dict(+self.dropped),
             fingerprint=digest(sorted(self.checksums.items()), users["id"], items["id"]),
             text_fingerprint=text_fingerprint,

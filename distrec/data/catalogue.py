@@ -15,7 +15,11 @@ from distrec.settings.data import Preparing
 
 
 def write_catalogue(
-    folder: UPath, items: pa.Table, catalogue: pa.Table | None, options: Preparing
+    folder: UPath,
+    items: pa.Table,
+    catalogue: pa.Table | None,
+    logged: pa.Table | None,
+    options: Preparing,
 ) -> tuple[pa.Table, int, str | None]:
     """Returns the items with titles and word counts, the vocabulary's size and a fingerprint."""
     titles, learned = pa.repeat("", len(items)), None

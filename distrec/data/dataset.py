@@ -7,10 +7,11 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 from upath import UPath
 
 from distrec import storage
+from distrec.data.reading.remembered import Remembered
 from distrec.data.regroup import regroup
 from distrec.data.rows import Entries, Rows, Split
 from distrec.data.shards import Shards, read_parquet, write_shards
@@ -40,6 +41,7 @@ class Manifest(BaseModel, frozen=True):
     last_time: int | None
     words: int
     columns: dict[str, str]  # the column that each role was read from
+    reading: Remembered
     dropped: dict[str, int]  # input rows that are not entries, by cause
     fingerprint: str  # of the ids, entries and their splits
     text_fingerprint: str | None
@@ -49,11 +51,12 @@ class Manifest(BaseModel, frozen=True):
     def threshold(self) -> float | None:
         return self.options["threshold"]
 
-    @property
-    def headers(self) -> dict[str, str]:
-        """The header name of each role that had one, less the time, whose form may be unclear."""
-        named = {role: name for role, name in self.columns.items() if name.startswith('"')}
-        return {role: name[1:-1] for role, name in named.items() if role != "time"}
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return (
+            stored if "reading" in stored else stored | {"reading": Remembered.in_format_1(stored)}
+        )
 
 
 class Dataset:

@@ -1,6 +1,5 @@
 """The first pass of `prepare`: read the sources once, number the ids, and spool the entries."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distrec.data.prefetch import ahead
-from distrec.data.reading import values
+from distrec.data.reading.events import EventReader
 from distrec.data.reading.finding import describe
-from distrec.data.reading.ratings import BadRows, RatingsReader, joined
+from distrec.data.reading.ratings import joined
 from distrec.data.regroup import Spool
 from distrec.data.rows import Entries, Split
 from distrec.errors import DistrecError
-from distrec.settings.data import Preparing
 
 MOST_IDS = 2**31 - 2
 
@@ -52,21 +50,10 @@ class Numbering:
 class Intake:
     """Every event of the sources, with users and items numbered in the order of their ids."""
 
-    def __init__(self, options: Preparing, scratch: Path, bad_rows: BadRows) -> None:
-        self.options = options
+    def __init__(self, reader: EventReader, scratch: Path) -> None:
+        self.reader, self.options = reader, reader.options
         self.users, self.items = Numbering(), Numbering()
-        self.dropped: Counter[str] = Counter()
         self.spool = Spool(scratch / "events")
-        self.feedback = options.feedback
-        needs_time = options.by_time or options.since or options.until
-        needs_rating = options.feedback == "explicit" or options.threshold is not None
-        self.reader = RatingsReader(
-            options,
-            needed=["user", "item", *["rating"] * needs_rating, *["time"] * bool(needs_time)],
-            wanted=["count", "time", *["rating"] * (options.feedback != "implicit")],
-            bad_rows=bad_rows,
-            may_hide_a_rating=options.feedback is None,
-        )
 
     def read(
         self, ratings: Any, catalogue: pa.Table | None, batch: int, advance: Callable[[int], None]
@@ -84,8 +71,7 @@ class Intake:
         for split, source in given.items():
             if source is None:
                 continue
-            tables = (self._events(table, source) for table in self.reader.read(source))
-            for table in ahead(joined(tables, size)):
+            for table in ahead(joined(self.reader.read(source), size)):
                 self.spool.append({
                     "rows": self.users.add(table["user"]),
                     "cols": self.items.add(table["item"]),
@@ -104,29 +90,6 @@ class Intake:
         for entries in self.spool:
             entries["rows"] = self._user_numbers[entries["rows"]]
             entries["cols"] = self._item_numbers[entries["cols"]]
-            if "time" not in self.reader.taken:
+            if "time" not in self.reader.columns:
                 del entries["times"]
             yield entries
-
-    def _events(self, table: pa.Table, source: Any) -> pa.Table:
-        """The columns user, item, value and time, inside the window of dates."""
-        has = table.column_names
-        self.feedback = self.feedback or ("explicit" if "rating" in has else "implicit")
-        if self.options.feedback is None and ("rating" in has) != (self.feedback == "explicit"):
-            raise DistrecError(
-                f"{describe(source)}: some files have a rating column and some have none. "
-                "Give them the same columns, or pass --feedback implicit."
-            )
-        value = next((table[role] for role in ("rating", "count") if role in has), None)
-        events = pa.table({
-            "user": table["user"],
-            "item": table["item"],
-            "value": np.ones(len(table), np.float32) if value is None else value,
-            "time": table["time"] if "time" in has else np.full(len(table), values.NO_TIME),
-        })  # fmt: skip
-        if since := self.options.since:
-            events = events.filter(pc.field("time") >= values.moment(since, "--since"))
-        if until := self.options.until:
-            events = events.filter(pc.field("time") <= values.moment(until, "--until", end=True))
-        self.dropped["outside the dates"] += len(table) - len(events)
-        return events

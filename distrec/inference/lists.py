@@ -5,23 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 
-from distrec import storage
-from distrec.data.reading.items import read_items
-from distrec.data.reading.ratings import BadRows, RatingsReader
+from distrec.data.reading.ids import Ids, distinct
+from distrec.data.reading.later import LaterReader
 from distrec.data.regroup import by_pair
 from distrec.data.rows import Rows
 from distrec.errors import DistrecError
-from distrec.inference.feedback import Ids, distinct, id_list
 from distrec.inference.served import Audience, Served
 from distrec.inference.top import mask, top_items
 from distrec.models.batch import Batch
-from distrec.settings.data import Reading
 
 SCHEMA = pa.schema(
     {"user": pa.string(), "item": pa.string(), "rank": pa.int32(), "score": pa.float32()}
@@ -46,7 +42,7 @@ class Filters:
     @classmethod
     def read(
         cls,
-        reading: Reading,
+        reader: LaterReader,
         n: int,
         keep_seen: bool = False,
         only: Any = None,
@@ -54,14 +50,13 @@ class Filters:
         never_pairs: Any = None,
         items: Any = None,
     ) -> "Filters":
-        plain = Reading(encoding=reading.encoding)
         return cls(
             n,
             keep_seen,
-            None if only is None else _item_ids(only, plain),
-            None if never is None else _item_ids(never, plain),
-            None if never_pairs is None else _columns(never_pairs, plain, ["user", "item"]),
-            None if items is None else read_items(items, reading.encoding, BadRows()),
+            None if only is None else reader.item_ids(only, "--only"),
+            None if never is None else reader.item_ids(never, "--never"),
+            None if never_pairs is None else reader.banned_pairs(never_pairs),
+            None if items is None else reader.catalogue(items),
         )
 
 
@@ -150,15 +145,3 @@ def _table(names: pa.Array, ids: Ids, items: NDArray, scores: NDArray) -> pa.Tab
     rows, ranks = np.nonzero(items >= 0)
     columns = names.take(rows), ids.names.take(items[rows, ranks]), ranks + 1, scores[rows, ranks]
     return pa.table(list(columns), schema=SCHEMA)
-
-
-def _item_ids(given: Any, reading: Reading) -> pa.Array:
-    """A collection of ids, or a file or table with a column of them."""
-    if isinstance(given, (*storage.LOCATION_TYPES, pa.Table, pd.DataFrame)):
-        return _columns(given, reading, ["item"])["item"].combine_chunks()
-    return id_list(given)
-
-
-def _columns(given: Any, reading: Reading, roles: list[str]) -> pa.Table:
-    tables = RatingsReader(reading, needed=roles, wanted=[]).read(given, allow_empty=True)
-    return pa.concat_tables([pa.schema(dict.fromkeys(roles, pa.string())).empty_table(), *tables])

@@ -7,20 +7,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from distrec.data.reading.ratings import RatingsReader, joined
+from distrec.data.reading.ids import Ids, distinct
+from distrec.data.reading.later import LaterReader
+from distrec.data.reading.ratings import joined
 from distrec.data.reading.values import NO_TIME
-from distrec.inference.feedback import Feedback, Ids, distinct
+from distrec.inference.feedback import Feedback
 from distrec.inference.served import BLOCK_USERS, Served
-from distrec.settings.data import Reading
 
 SCHEMA = pa.schema({"user": pa.string(), "item": pa.string(), "prediction": pa.float32()})
 _BATCH_PAIRS = 1 << 21  # a user is encoded once for each batch that they are in
 
 
-def pair_batches(served: Served, pairs: Any, reading: Reading) -> Iterator[pa.Table]:
-    wanted = ["time"] if served.manifest.weights.timed else []
-    reader = RatingsReader(reading, wanted=wanted, remembered=served.dataset.manifest.headers)
-    return joined(reader.read(pairs, allow_empty=True), lambda: _BATCH_PAIRS)
+def pair_batches(served: Served, pairs: Any, reader: LaterReader) -> Iterator[pa.Table]:
+    return joined(reader.pairs(pairs, bool(served.manifest.weights.timed)), lambda: _BATCH_PAIRS)
 
 
 def predict(

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from distrec import storage
+from distrec.data.reading.ids import Ids, id_list
+from distrec.data.reading.later import LaterReader
 from distrec.inference import lists, predictions
 from distrec.inference.evaluation import Evaluation, evaluate
-from distrec.inference.feedback import Feedback, Ids, id_list
+from distrec.inference.feedback import Feedback
 from distrec.inference.run import Run
 from distrec.inference.served import BLOCK_USERS, Audience, Served
 from distrec.progress import Progress
@@ -41,7 +43,7 @@ class Recommender:
 
     def predict(self, pairs: Any, history: Any = None, **reading: Any) -> pd.DataFrame:
         """`user`, `item` and `prediction`, a row for each pair, in order."""
-        tables = self.predictions(pairs, history, Reading.parse(reading))
+        tables = self.predictions(pairs, history, self.served.reader(Reading.parse(reading)))
         frame = pa.concat_tables([predictions.SCHEMA.empty_table(), *tables]).to_pandas()
         if isinstance(pairs, pd.DataFrame) and len(pairs) == len(frame):
             frame.index = pairs.index
@@ -66,18 +68,20 @@ class Recommender:
         `items` has ids with text: just these are ranked, whether training saw them or not.
         """
         check_keywords(self.recommend, reading, Reading)
-        options = Reading.parse(reading)
+        options = self.served.reader(Reading.parse(reading))
         filters = lists.Filters.read(options, n, keep_seen, only, never, never_pairs, items)
         tables = self.recommendations(users, history, filters, options)
         return pa.concat_tables([lists.SCHEMA.empty_table(), *tables]).to_pandas()
 
     def similar(self, items: Any, n: int = 10) -> pd.DataFrame:
         """`item`, `similar`, `rank` and `score`: the items that are most like each of these."""
-        return lists.similar_items(self.served, id_list(items), n).to_pandas()
+        return lists.similar_items(self.served, id_list(items, "item"), n).to_pandas()
 
     def evaluate(self, ratings: Any = None, **reading: Any) -> Evaluation:
         """Figures on these ratings, or else on test, or else on validation."""
-        given = None if ratings is None else self.served.feedback(ratings, Reading.parse(reading))
+        reader = self.served.reader(Reading.parse(reading))
+        given = None if ratings is None else self.served.feedback(ratings, reader)
+        self.tell(reader.notes)
         return evaluate(self.served, given)
 
     def export(self, out: storage.Location) -> list[UPath]:
@@ -99,25 +103,27 @@ class Recommender:
 
         return look_up
 
-    def predictions(self, pairs: Any, history: Any, reading: Reading) -> Iterator[pa.Table]:
+    def predictions(self, pairs: Any, history: Any, reading: LaterReader) -> Iterator[pa.Table]:
         """`predict`, as a stream."""
-        counts: Counter[str] = Counter()
+        counts = reading.notes
         given = self.read_history(history, reading, counts)
         for batch in predictions.pair_batches(self.served, pairs, reading):
             yield predictions.predict(self.served, batch, given, counts)
         self.tell(counts)
 
     def recommendations(
-        self, users: Any, history: Any, filters: lists.Filters, reading: Reading
+        self, users: Any, history: Any, filters: lists.Filters, reading: LaterReader
     ) -> Iterator[pa.Table]:
         """`recommend`, as a stream."""
-        counts: Counter[str] = Counter()
+        counts = reading.notes
         lister = lists.Lister(self.served, filters)
         for audience in self._audiences(users, self.read_history(history, reading, counts)):
             yield lister.lists(audience, counts)
         self.tell(counts)
 
-    def read_history(self, history: Any, reading: Reading, counts: Counter[str]) -> Feedback | None:
+    def read_history(
+        self, history: Any, reading: LaterReader, counts: Counter[str]
+    ) -> Feedback | None:
         if history is None:
             return None
         given = self.served.feedback(history, reading)
@@ -126,7 +132,7 @@ class Recommender:
 
     def tell(self, counts: Counter[str]) -> None:
         for what, count in (+counts).items():
-            self.progress.note(f"{count:,} {_NOTES[what]}")
+            self.progress.note(f"{count:,} {_NOTES.get(what, what)}")
 
     def _audiences(self, users: Any, history: Feedback | None) -> Iterable[Audience]:
         served = self.served
@@ -134,7 +140,7 @@ class Recommender:
             for part in range(served.parts(history)):
                 yield from served.part(part, history)
             return
-        names = id_list(users).unique()
+        names = id_list(users, "user").unique()
         at = Ids(history.names).numbers(names) if history else np.full(len(names), -1)
         yield from served.named(names.filter(at < 0))
         if history:

@@ -9,9 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from torch import Tensor
 
+from distrec.data.reading.ids import Ids
+from distrec.data.reading.later import LaterReader
 from distrec.data.rows import Rows, Split
 from distrec.inference.ensemble import Users
-from distrec.inference.feedback import Feedback, Ids
+from distrec.inference.feedback import Feedback
 from distrec.inference.panel import rankable_items
 from distrec.inference.run import Run
 from distrec.settings.data import Reading
@@ -40,8 +42,13 @@ class Served:
     def rankable(self) -> Tensor:
         return rankable_items(self.dataset, self.ensemble.baseline, self.ensemble.scorers)
 
-    def feedback(self, given: Any, reading: Reading) -> Feedback:
-        return Feedback.read(given, reading, self.dataset.manifest, self.user_ids, self.item_ids)
+    def reader(self, reading: Reading) -> LaterReader:
+        return LaterReader(reading, self.dataset.manifest.reading, self.item_ids)
+
+    def feedback(self, given: Any, reader: LaterReader) -> Feedback:
+        return Feedback.read(
+            reader.events(given), self.dataset.manifest, self.user_ids, self.item_ids
+        )
 
     def stored(self, names: pa.Array, rows: Rows) -> Audience:
         return Audience(names, self.ensemble.stored_users(rows), self._seen(rows))

@@ -8,11 +8,11 @@ import numpy as np
 import yaml
 
 from distrec import storage
+from distrec.data.reading.ids import id_list
 from distrec.data.rows import Split
 from distrec.errors import DistrecError, require
 from distrec.inference import metrics
 from distrec.inference.evaluation import Evaluation, evaluate
-from distrec.inference.feedback import id_list
 from distrec.inference.recommender import Recommender
 from distrec.inference.run import Run, read_records
 from distrec.inference.sweep import Sweep
@@ -147,7 +147,7 @@ def _samples(model: Recommender) -> Iterator[dict[str, Any]]:
         liked = served.item_ids.names.take(
             row.cols[np.argsort(-row.vals, kind="stable")[:_SAMPLE_ITEMS]]
         )
-        offered = id_list(model.recommend([name], _SAMPLE_ITEMS)["item"])
+        offered = id_list(model.recommend([name], _SAMPLE_ITEMS)["item"], "item")
         shown = (
             [title or item for title, item in zip(titles(ids), ids.to_pylist(), strict=True)]
             for ids in (liked, offered)

@@ -11,6 +11,7 @@ from upath import UPath
 from distrec import storage
 from distrec.data.build import build_dataset
 from distrec.data.dataset import BAD_ROWS, Dataset, Manifest
+from distrec.data.reading.remembered import Remembered
 from distrec.data.reading.values import day
 from distrec.errors import DistrecError
 from distrec.progress import Progress
@@ -28,7 +29,11 @@ def prepare(ratings: Any, out: storage.Location, options: Preparing, progress: P
 
 @contextmanager
 def dataset_from(
-    source: Any, options: Mapping[str, Any], implied: Mapping[str, Any], progress: Progress
+    source: Any,
+    options: Mapping[str, Any],
+    implied: Mapping[str, Any],
+    progress: Progress,
+    earlier: Remembered | None = None,
 ) -> Iterator[tuple[Dataset, bool]]:
     """A dataset as it is, or ratings prepared. Also whether training can use it in place.
 
@@ -42,12 +47,16 @@ def dataset_from(
             raise DistrecError(f"{source} is prepared already, so {option} cannot apply to it.")
         yield Dataset(folder := storage.locate(source)), storage.may_write(folder)
     else:
-        with prepared(source, Preparing.parse({**implied, **options}, "--"), progress) as dataset:
+        with prepared(
+            source, Preparing.parse({**implied, **options}, "--"), progress, earlier
+        ) as dataset:
             yield dataset, False
 
 
 @contextmanager
-def prepared(ratings: Any, options: Preparing, progress: Progress) -> Iterator[Dataset]:
+def prepared(
+    ratings: Any, options: Preparing, progress: Progress, earlier: Remembered | None = None
+) -> Iterator[Dataset]:
     """The ratings as a dataset in the scratch folder."""
     if options.scratch:
         Path(options.scratch).mkdir(parents=True, exist_ok=True)
@@ -55,7 +64,7 @@ def prepared(ratings: Any, options: Preparing, progress: Progress) -> Iterator[D
         folder = UPath(root, "dataset").absolute()
         folder.mkdir()
         with tempfile.TemporaryDirectory(dir=root) as scratch:
-            dataset = build_dataset(ratings, folder, options, Path(scratch), progress)
+            dataset = build_dataset(ratings, folder, options, earlier, Path(scratch), progress)
         progress.note(summary(dataset.manifest))
         yield dataset
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from upath import UPath
 
 from distrec import storage
+from distrec.data.reading.later import LaterReader
 from distrec.errors import DistrecError
 from distrec.inference import lists, predictions
 from distrec.inference.feedback import Feedback
@@ -17,7 +18,6 @@ from distrec.inference.recommender import Recommender
 from distrec.inference.run import MANIFEST, Run
 from distrec.inference.served import Served
 from distrec.settings.compute import Compute
-from distrec.settings.data import Reading
 
 Scored = tuple[pa.Table, Counter[str]]
 
@@ -34,7 +34,7 @@ def output_file(out: storage.Location, run: Run, *inputs: Any) -> UPath:
 
 
 def write_predictions(
-    model: Recommender, pairs: Any, history: Any, reading: Reading, out: UPath, compute: Compute
+    model: Recommender, pairs: Any, history: Any, reading: LaterReader, out: UPath, compute: Compute
 ) -> int:
     tables = model.predictions(pairs, history, reading)
     if compute.workers:
@@ -51,7 +51,7 @@ def recommendations(
     users: Any,
     history: Any,
     filters: lists.Filters,
-    reading: Reading,
+    reading: LaterReader,
     compute: Compute,
 ) -> Iterator[pa.Table]:
     if not compute.workers or users is not None:

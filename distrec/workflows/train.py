@@ -62,11 +62,11 @@ def train(
             place(compute, 1, progress.note)  # refuse the impossible before any work
         else:
             local_device(compute.device)
-        implied = defaults.implied_options(request)
-        if earlier:
-            data = earlier.manifest.data
-            implied = {"feedback": data.feedback, "threshold": data.threshold}
-        dataset, in_place = stack.enter_context(dataset_from(source, preparing, implied, progress))
+        implied = {} if earlier else defaults.implied_options(request)
+        remembered = earlier.manifest.data.reading if earlier else None
+        dataset, in_place = stack.enter_context(
+            dataset_from(source, preparing, implied, progress, remembered)
+        )
         if earlier:
             scratch = UPath(stack.enter_context(tempfile.TemporaryDirectory(prefix="distrec-")))
             learned = Split(earlier.manifest.learned)

@@ -26,7 +26,9 @@ def test_ids_come_back_unchanged(tmp_path, ending):
     frame.to_csv(tmp_path / "in.csv", index=False)
     model = distrec.train(tmp_path / "in.csv", tmp_path / "run", epochs=2, quiet=True)
     assert pairs_of(model.recommend(ODD_IDS)) == {(each, each) for each in ODD_IDS}
-    tables = model.predictions(tmp_path / "in.csv", None, distrec.settings.data.Reading())
+    tables = model.predictions(
+        tmp_path / "in.csv", None, model.served.reader(distrec.settings.data.Reading())
+    )
     write_table(locate(out := tmp_path / f"out.{ending}"), predictions.SCHEMA, tables)
     back = (
         pd.read_parquet(out)
