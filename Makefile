@@ -27,7 +27,7 @@ gpu:
 	$(PYTHON) -m benchmarks.speed network
 
 docs: .venv/installed
-	$(BIN)/python -m distrec.settings.reference > docs/settings.md
+	$(BIN)/python -m distrec.cli.reference > docs/settings.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

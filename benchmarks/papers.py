@@ -16,7 +16,7 @@ import distrec
 from benchmarks import commands
 from distrec.cli.commands import app
 from distrec.distributed.cluster import connected
-from distrec.inference.sweep import Sweep
+from distrec.runs.sweep import Sweep
 from distrec.settings.request import shipped_jobs
 
 SPLITS = 5

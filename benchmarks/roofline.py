@@ -17,9 +17,9 @@ from distrec.data.dataset import Dataset
 from distrec.data.feed import Feed
 from distrec.data.rows import Split
 from distrec.kernels import cpu
-from distrec.kernels.backend import Debts, Rule
+from distrec.kernels.backend import PendingMomentum, StepCoefficients
 from distrec.kernels.dense import linear
-from distrec.models.batch import Batch
+from distrec.layers.batch import Batch
 
 WIDTH = 512
 
@@ -43,9 +43,12 @@ def calls(batch, tables):
     (_, pattern, vals), hidden = batch, torch.randn(len(batch.ids), WIDTH)
     gradient, products = pattern.transposed_times(vals, hidden), 2 * len(vals) * WIDTH
     cells = len(pattern.cols.unique()) * WIDTH
-    plain, adam = Rule(False, 1e-3, 0.9), Rule(True, 1e-3, 0.9, 0, 1, 0.99, 0.01, 1e-8)
+    plain, adam = (
+        StepCoefficients(False, 1e-3, 0.9),
+        StepCoefficients(True, 1e-3, 0.9, 0, 1, 0.99, 0.01, 1e-8),
+    )
     stamps = torch.zeros(len(tables[0]), dtype=torch.int32)
-    debts = Debts(stamps, torch.eye(2).repeat(2, 1, 1), stamps[:1] + 1)
+    pending = PendingMomentum(stamps, torch.eye(2).repeat(2, 1, 1), stamps[:1] + 1)
     return {
         "weighted_sums": ((pattern.times, vals, tables[0]), cells, products),
         "sampled_dots": ((pattern.sample, hidden, tables[1]), cells, products),
@@ -59,7 +62,7 @@ def calls(batch, tables):
             6 * cells,
             products + 14 * cells,
         ),
-        "catch_up": ((cpu.catch_up, *tables[8:], gradient.rows, debts), 4 * cells, 6 * cells),
+        "catch_up": ((cpu.catch_up, *tables[8:], gradient.rows, pending), 4 * cells, 6 * cells),
     }
 
 

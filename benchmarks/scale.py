@@ -79,7 +79,7 @@ def recommend(folder):
         model.recommend([user])
         times.append(time.perf_counter() - start)
     commands.row("one user's top ten", f"{np.median(times) * 1e3:.1f} ms")
-    used = zip(served.ensemble.scorers, served.ensemble.weights.ranking, strict=True)
+    used = zip(served.blend.scorers, served.blend.weights.ranking, strict=True)
     rival = AlternatingLeastSquares(sum(scorer.items.shape[1] for scorer, weight in used if weight))
     sizes = len(served.user_ids), len(served.item_ids)
     rival.user_factors, rival.item_factors = (

@@ -121,7 +121,7 @@ def solves(folder):
         with tempfile.TemporaryDirectory() as run:
             options = "--model", "cidl", *commands.sets(settings | {"finish.calibrate": False})
             commands.distrec("train", data, "--out", run, *options)
-            (scorer,) = distrec.load(run).served.ensemble.scorers
+            (scorer,) = distrec.load(run).blend.scorers
             seconds = sum(epoch["seconds"] for epoch in commands.epochs(run))
             return objective(scorer.users.numpy(), scorer.items.numpy()), seconds
 

@@ -28,7 +28,7 @@ from distrec.data.dataset import Dataset
 from distrec.data.feed import Feed
 from distrec.data.rows import Split
 from distrec.distributed.cluster import connected
-from distrec.models.batch import Batch
+from distrec.layers.batch import Batch
 
 MIDDLE_BYTES = 4 * 2 * (512 * 512 + 512 * 1024)  # the layers whose gradients are summed
 # The estimate's assumptions, which nothing here measures.

@@ -15,7 +15,7 @@ from distrec.errors import DistrecError, DivergedError
 from distrec.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from distrec.inference.recommender import Recommender
+    from distrec.serving.recommender import Recommender
     from distrec.storage import Location
 
 __all__ = ["DistrecError", "DivergedError", "blend", "info", "load", "prepare", "train"]
@@ -67,9 +67,9 @@ def train(
 
 def load(run: Location, *, quiet: bool = False) -> Recommender:
     from distrec import storage
-    from distrec.inference.recommender import Recommender
-    from distrec.inference.run import Run
     from distrec.progress import Progress
+    from distrec.runs.run import Run
+    from distrec.serving.recommender import Recommender
 
     return Recommender(Run(storage.locate(run)), Progress(quiet))
 

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from upath import UPath
 
@@ -103,6 +103,30 @@ def fetched(path: UPath) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         path.fs.get_file(path.path, f"{folder}/file")
         yield Path(folder, "file")
+
+
+def versions(folder: UPath) -> dict[str, object]:
+    """For each file's name, something that changes when the file does."""
+    listing = folder.fs.ls(folder.path, detail=True)
+    return {info["name"].rpartition("/")[2]: _version(info) for info in listing}
+
+
+@contextmanager
+def unchanged(path: UPath, version: object) -> Iterator[IO[bytes]]:
+    """Open a file that must still be as `versions` found it."""
+    fs = (path if is_local(path) else locate(path)).fs  # a store's client does not survive a fork
+    gone = DistrecError(f"{path} was replaced or removed after it was loaded. Load it again.")
+    try:
+        with fs.open(path.path, "rb") as file:
+            if _version(fs.info(path.path)) != version:
+                raise gone
+            yield file
+    except FileNotFoundError:
+        raise gone from None
+
+
+def _version(info: dict[str, Any]) -> object:
+    return info["size"], info.get("ETag") or info.get("etag") or info.get("mtime")
 
 
 def copy(source: UPath, target: UPath) -> None:

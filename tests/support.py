@@ -13,11 +13,12 @@ from upath import UPath
 from distrec.data.dataset import Dataset
 from distrec.data.feed import Feed
 from distrec.data.rows import Rows, Split
+from distrec.layers.optimiser import Optimiser
 from distrec.models.base import Context
 from distrec.models.baseline import fit_baseline
-from distrec.models.catalogue import MODELS
-from distrec.models.group import Group
-from distrec.settings.job import Member
+from distrec.models.registry import find_model
+from distrec.parallel.group import Group
+from distrec.settings.job import Train
 
 ROOT = Path(__file__).parent.parent
 DISTREC = [sys.executable, "-m", "distrec"]
@@ -36,7 +37,7 @@ def records(run):
 def entries(folder):
     """A dataset as a DataFrame with the user's own ids."""
     dataset = Dataset(UPath(folder))
-    found = Rows.concat(list(dataset.table("users"))).entries()
+    found = dataset.feedback.by_first_split(Rows.concat(list(dataset.table("users")))).entries()
     users, items = (
         np.array(table["id"].to_pylist(), object) for table in (dataset.users, dataset.items)
     )
@@ -73,8 +74,12 @@ def awkward_rows(rng, height, width, density=0.2):
 
 
 def build_model(folder, model, train, device="cpu", group=None):
-    member, feed = Member.of({"model": model, "train": train}), Feed(Dataset(UPath(folder)))
+    kind, feed = find_model(model["name"]), Feed(Dataset(UPath(folder)))
     baseline = fit_baseline(feed, Group(), Split.TRAIN)
     torch.manual_seed(0)
-    context = Context(feed, group or Group(), torch.device(device), baseline, member.train)
-    return MODELS[member.model.name](member.model, context).to(device)
+    context = Context(feed, group or Group(), torch.device(device), baseline, Train.parse(train))
+    return kind(kind.Settings.parse(model), context).to(device)
+
+
+def optimiser_of(model):
+    return Optimiser(model, model.parameter_options, model.context.train, model.context.group)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from distrec.settings.reference import reference
+from distrec.cli.reference import reference
 from tests.support import ROOT
 
 

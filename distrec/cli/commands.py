@@ -10,7 +10,6 @@ from distrec.cli.options import with_options
 from distrec.errors import DistrecError
 from distrec.settings.compute import Compute
 from distrec.settings.data import Preparing, Reading
-from distrec.settings.models import MODEL_SETTINGS
 
 app = typer.Typer(
     help="Train autoencoder recommenders, alone or on a Ray cluster.",
@@ -64,7 +63,7 @@ def prepare(ratings: Ratings, out: OutFolder, *, preparing: Given) -> None:
 def train(
     data: Data,
     out: OutFolder,
-    model: Annotated[str | None, Option(help=f"One of {', '.join(MODEL_SETTINGS)}.")] = None,
+    model: Annotated[str | None, Option(help="The name of a model, or of a plugin's.")] = None,
     job: Annotated[str | None, Option(help="A YAML file of settings, or a shipped job.")] = None,
     assignments: Assignments = None,
     epochs: Epochs = None,
@@ -123,7 +122,7 @@ def predict(
     from distrec.workflows import score
 
     model = distrec.load(run)
-    how = model.served.reader(Reading.parse(reading, "--"))
+    how = model.reader(Reading.parse(reading, "--"))
     file = score.output_file(out, model.run, pairs, history)
     rows = score.write_predictions(model, pairs, history, how, file, Compute.parse(compute, "--"))
     model.progress.note(f"Wrote {rows:,} predictions to {out}.")
@@ -152,12 +151,12 @@ def recommend(
     if everyone == bool(user or history):
         raise DistrecError("Say whom to recommend for: --user ID, --history RATINGS or --all.")
     from distrec.cli import printing
-    from distrec.inference.lists import SCHEMA, Filters
-    from distrec.inference.output import write_table
+    from distrec.serving.lists import SCHEMA, Filters
+    from distrec.serving.output import write_table
     from distrec.workflows import score
 
     model = distrec.load(run)
-    how = model.served.reader(Reading.parse(reading, "--"))
+    how = model.reader(Reading.parse(reading, "--"))
     filters = Filters.read(how, n, keep_seen, only, never, never_pairs, items)
     where = Compute.parse(compute, "--")
     tables = score.recommendations(model, user or None, history, filters, how, where)
@@ -175,12 +174,10 @@ def similar(
     """List the items that are most like an item."""
     from distrec.cli import printing
     from distrec.data.reading.ids import id_list
-    from distrec.inference.lists import similar_items
+    from distrec.serving.lists import similar_items
 
     model = distrec.load(run)
-    printing.lists(
-        [similar_items(model.served, id_list(item, "item"), n)], "similar", model.titles()
-    )
+    printing.lists([similar_items(model, id_list(item, "item"), n)], "similar", model.titles())
 
 
 @app.command()

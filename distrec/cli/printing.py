@@ -8,10 +8,10 @@ import pyarrow as pa
 import yaml
 from rich.cells import cell_len
 
-from distrec.inference.metrics import HEADLINES
+from distrec.scoring.metrics import HEADLINES
 
 if TYPE_CHECKING:
-    from distrec.inference.run import RunManifest
+    from distrec.runs.run import RunManifest
 
 
 def as_json(result: Mapping[str, Any]) -> None:
@@ -45,13 +45,11 @@ def lists(tables: Iterable[pa.Table], key: str, titles: Callable[[pa.Array], lis
 
 
 def trained(manifest: "RunManifest", out: str) -> None:
-    from distrec.inference.run import INTEREST
-
     explicit = manifest.data.feedback == "explicit"
-    if len(members := manifest.members) > 1 + (INTEREST in members):
+    if len(manifest.main) > 1:
         weights = manifest.weights.rating if explicit else manifest.weights.ranking
-        pairs = zip(members, weights, strict=True)
-        print("Weights:", ", ".join(f"{name} {w:.2f}" for name, w in pairs if name != INTEREST))
+        pairs = zip(manifest.main, weights, strict=False)
+        print("Weights:", ", ".join(f"{name} {w:.2f}" for name, w in pairs))
     for name, figure in list(manifest.validation.items())[:1]:
         baseline = "bias baseline" if explicit else "popularity"
         print(f"Validation {name.upper()} {figure:.4f} ({baseline} {manifest.baseline[name]:.4f}).")

@@ -1,104 +1,115 @@
-"""A newer dataset joined with what an earlier run learned from, for going on from that run."""
+"""A newer dataset joined with an earlier run's events, for going on from that run."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import pairwise
+from typing import Literal
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from upath import UPath
 
-from distrec import storage
-from distrec.data.dataset import MANIFEST, Dataset, digest, table_folder
-from distrec.data.reading.values import NO_TIME
-from distrec.data.rows import Rows, Split
-from distrec.data.shards import SHARD_ENTRIES, cut, write_parquet, write_shards
-from distrec.data.splits import count_entries, id_table
+from distrec.data.dataset import Dataset, digest
+from distrec.data.feedback import pair_starts
+from distrec.data.reading.values import NO_TIME, day
+from distrec.data.regroup import sorted_events
+from distrec.data.rewrite import SIDES, rewrite, union
+from distrec.data.rows import Rows, Split, concat_entries
 from distrec.errors import DistrecError
 
+Overlap = Literal["add", "same"]
+"""Whether newer events without times add to a run's own of the same pair, or are those again."""
 
-def extend(new: Dataset, old: Dataset, learned: Split, folder: UPath) -> Dataset:
-    """Every pair of `old` up to `learned` is in train, with its newer rating if it has one."""
-    if new.manifest.feedback != old.manifest.feedback:
+
+def extend(
+    new: Dataset, old: Dataset, learned: Split, overlap: Overlap | None, folder: UPath
+) -> Dataset:
+    """The events of both, each once. Those of `old` up to `learned` are in train."""
+    if new.feedback != old.feedback:
         raise DistrecError(
-            f"The earlier run has {old.manifest.feedback} feedback and the new ratings "
-            f"{new.manifest.feedback}. Prepare them in the same way."
+            "The earlier run and the new ratings differ in their feedback or their threshold. "
+            "Prepare them in the same way."
         )
-    users, items = _union(new.users, old.users), _union(new.items, old.items)
-    counts = {
-        side: np.zeros((len(ids), len(Split)), int)
-        for side, ids in (("rows", users), ("cols", items))
-    }
-    write_shards(table_folder(folder, "users"), _rows(new, old, learned, users, items, counts))
-    write_parquet(folder / "users.parquet", id_table(users, counts["rows"]))
-    titles = (d.items["title"].take(pc.index_in(items, d.items["id"])) for d in (new, old))
-    title = pc.coalesce(*(pc.if_else(pc.equal(t, ""), None, t) for t in titles), "")
-    worded, words = new if new.manifest.words else old, np.zeros(len(items), int)
-    if worded.manifest.words:
-        bags = worded.table("text").take(_numbers(items, worded.items["id"]))
-        write_shards(
-            table_folder(folder, "text"), [replace(bags, ids=np.arange(len(items), dtype=np.int32))]
-        )
-        write_parquet(folder / "vocabulary.parquet", worded.vocabulary)
-        words = bags.counts
-    table = id_table(items, counts["cols"]).append_column("title", title)
-    write_parquet(folder / "items.parquet", table.append_column("words", [words]))
-    train, valid, test, _ = counts["rows"].sum(0).tolist()
+    joiner = _Joiner(new, old, learned, overlap)
+    known = {}
+    for side in SIDES:
+        olds = getattr(Dataset(old.folder, hide_test=learned < Split.TEST), side)
+        known[side] = union(olds["id"], getattr(Dataset(new.folder, hide_test=True), side)["id"])
     both = f"{new.manifest.fingerprint} {old.manifest.fingerprint} {int(learned)}"
     changes = {
-        "users": len(users),
-        "items": len(items),
-        "ratings": train + valid + test,
-        "train": train,
-        "valid": valid,
-        "test": test,
-        "lowest": min(new.manifest.lowest, old.manifest.lowest),
-        "highest": max(new.manifest.highest, old.manifest.highest),
-        "words": worded.manifest.words,
-        "fingerprint": digest(both),
-        "text_fingerprint": worded.manifest.text_fingerprint,
+        "fingerprint": digest(both + " add" * (overlap == "add")),
+        "valid_in_test": new.validated_period is not None,
+        "test_from": new.manifest.test_from or new.validated_period,
+        "reading": old.manifest.reading.model_dump(),
     }
-    storage.write_json(folder / MANIFEST, new.manifest.model_dump() | changes)
-    return Dataset(folder)
+    joined = rewrite([new, old], known, joiner, folder, changes)
+    if joiner.unclear and joiner.lacking:
+        raise DistrecError(
+            f"{joiner.unclear:,} pair(s) are in both the new ratings and the earlier run, and no "
+            "times tell their events apart. If these events are all new, pass --overlap add. "
+            "If they include the earlier ones, pass --overlap same."
+        )
+    return joined
 
 
-def _rows(
-    new: Dataset, old: Dataset, learned: Split, users: pa.Array, items: pa.Array, counts: dict
-) -> Iterator[Rows]:
-    rows_in = [_numbers(users, data.users["id"]) for data in (new, old)]
-    cols_of = [_numbers(data.items["id"], items) for data in (new, old)]
-    sizes = np.zeros(len(users), int)
-    for data, at in zip((new, old), rows_in, strict=True):
-        sizes += np.append(data.counts("users", Split.TEST), 0)[at]
-    for start, stop in pairwise(cut(sizes, int(sizes.sum()) // (2 * SHARD_ENTRIES) + 1)):
-        parts = []
-        for data, at, cols in zip((new, old), rows_in, cols_of, strict=True):
-            rows = data.table("users").take(at[start:stop])
-            ids = np.arange(start, stop, dtype=np.int32)
-            parts.append(Rows(ids, rows.indptr, rows.columns | {"cols": cols[rows.cols]}))
-        newer, older = parts
-        older.columns.setdefault("times", np.full(len(older.cols), NO_TIME))
-        if old.manifest.test_from_file and learned < Split.TEST:
+class _Joiner:
+    """Joins some users' newer and older events, and notes what it could not tell apart."""
+
+    def __init__(self, new: Dataset, old: Dataset, learned: Split, overlap: Overlap | None) -> None:
+        self.new, self.old, self.learned, self.overlap = new, old, learned, overlap
+        self.unclear = 0  # pairs that both have, without times
+        self.lacking = False  # whether the newer events are plainly not the whole log again
+
+    def __call__(self, newer: Rows, older: Rows) -> Rows:
+        if self.old.manifest.test_from_file and self.learned < Split.TEST:
             older = older.where(older.splits != Split.TEST)
         # What was held out before is not scored again, but the user still has the item.
-        older.splits[:] = np.where(
-            older.splits <= max(learned, Split.VALID), Split.TRAIN, Split.PASSED
-        )
-        newer.splits[newer.also_in(older.only(Split.TRAIN)) & (newer.splits <= Split.TEST)] = (
-            Split.TRAIN
-        )
-        joined = newer.overlaid_on(older)
-        count_entries(joined.entries(), counts)
-        yield joined
+        trained = older.splits <= max(self.learned, Split.VALID)
+        older = older.with_columns(splits=np.where(trained, Split.TRAIN, Split.PASSED))
+        start, again = self.new.manifest.test_from, newer.also_in(older.only(Split.TRAIN))
+        if start is not None:
+            self._check_period(older.only(Split.TRAIN), start)
+            again &= newer.splits == Split.VALID
+        newer.splits[again & (newer.splits <= Split.TEST)] = Split.TRAIN
+        parts = [older.entries(), newer.entries()]
+        for age, part in enumerate(parts):
+            part.setdefault("times", np.full(len(part["cols"]), NO_TIME))
+            part["newer"] = np.full(len(part["cols"]), bool(age))
+        before = np.repeat(older.counts.astype(np.int32), newer.counts)
+        parts[0].setdefault("order", np.zeros(len(older.cols), np.int32))
+        parts[1]["order"] = parts[1].get("order", 0) + before
+        events = sorted_events(concat_entries(parts), newer.ids[0], newer.ids[-1] + 1)
+        events = events.where(self._distinct(events))
+        del events.columns["newer"]
+        if self.new.manifest.first_time is None and self.old.manifest.first_time is None:
+            del events.columns["times"]
+        return events
 
+    def _distinct(self, events: Rows) -> NDArray[np.bool_]:
+        """Where both sides have events of one pair at one time, only one side's are kept."""
+        newer, times = events.columns["newer"], events.columns["times"]
+        pair = np.cumsum(starts := pair_starts(events)) - 1
+        untimed = np.bincount(pair, times == NO_TIME)[pair] > 0
+        starts[1:] |= (times[1:] != times[:-1]) & ~untimed[1:]
+        if self.old.manifest.format == 1:
+            # Its one event stands for all of the pair's until then.
+            last = np.full(starts.size, NO_TIME)
+            last[pair[~newer]] = times[~newer]
+            starts &= pair_starts(events) | (times > last[pair])
+        moment = np.cumsum(starts) - 1
+        adds_up = self.new.feedback.adds_up
+        weights = events.vals if adds_up else 1.0
+        news, olds = (np.bincount(moment, side * weights)[moment] for side in (newer, ~newer))
+        if not adds_up:
+            return newer | (news == 0)
+        if self.overlap is None:
+            self.unclear += int((starts & untimed & (news > 0) & (olds > 0)).sum())
+            self.lacking |= bool((news < olds).any())
+        newer_wins = news >= olds
+        return (newer == newer_wins) | (untimed & (self.overlap == "add"))
 
-def _union(*tables: pa.Table) -> pa.Array:
-    return pa.concat_arrays([table["id"].combine_chunks() for table in tables]).unique().sort()
-
-
-def _numbers(
-    ids: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArray
-) -> NDArray[np.int32]:
-    return pc.index_in(ids, among).fill_null(-1).to_numpy()
+    @staticmethod
+    def _check_period(learned: Rows, start: int) -> None:
+        latest = learned.columns.get("times", np.zeros(0, int)).max(initial=NO_TIME)
+        if latest >= start:
+            raise DistrecError(
+                f"The run of --init has learned from events of {day(latest)}, and the test period "
+                f"starts on {day(start)}. Give a later --test-from, or train without --init."
+            )

@@ -1,14 +1,15 @@
 """Group more entries than fit in memory by row, through scratch files."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distrec.data.rows import Entries, concat_entries, take_entries
+from distrec.data.feedback import pair_starts
+from distrec.data.rows import Entries, Rows, concat_entries, take_entries
 from distrec.data.shards import cut
 
 
@@ -35,12 +36,16 @@ class Spool:
 
 
 def regroup(
-    batches: Iterable[Entries], counts: NDArray[np.integer], capacity: int, scratch: str | None
-) -> Iterator[tuple[Entries, int, int]]:
-    """Yield (entries, start, stop) for consecutive ranges of rows, sorted by row and column.
+    batches: Iterable[Entries],
+    counts: NDArray[np.integer],
+    capacity: int,
+    scratch: str | None,
+    mark: Callable[[Entries], Entries] = lambda entries: entries,
+) -> Iterator[Rows]:
+    """Yield consecutive ranges of rows, as `sorted_events`.
 
-    `counts` bounds each row's entries, and a range holds about `capacity` entries in all.
-    Entries of one pair stay in the order of their arrival.
+    `counts` estimates each row's entries, and a range holds about `capacity` entries in all.
+    `mark` sees a range's entries in the order of their arrival.
     """
     bounds = cut(counts, int(counts.sum()) // capacity + 1)
     bucket_of = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
@@ -55,22 +60,45 @@ def regroup(
                 if stop > start or not spool.batches:
                     spool.append(take_entries(ordered, slice(start, stop)))
         for spool, (start, stop) in zip(spools, pairwise(bounds), strict=True):
-            yield by_pair(concat_entries(list(spool))), start, stop
+            yield sorted_events(mark(concat_entries(list(spool))), start, stop)
             spool.path.unlink()
 
 
-def by_pair(entries: Entries) -> Entries:
-    """Sort stably by row, then column."""
+def sorted_events(entries: Entries, start: int, stop: int) -> Rows:
+    """Rows `start` to `stop`, each sorted by column, then by time, and then as they came."""
     rows, cols = entries["rows"], entries["cols"]
-    if not len(rows):
-        return entries
-    keys = (rows - rows.min()).astype(np.int64) * (int(cols.max()) + 1) + cols
+    order = _stable_order((rows - start).astype(np.int64) * (int(cols.max(initial=0)) + 1) + cols)
+    indptr = np.append(0, np.bincount(rows - start, minlength=stop - start).cumsum())
+    columns = {name: column[order] for name, column in entries.items() if name != "rows"}
+    events = Rows(np.arange(start, stop, dtype=np.int32), indptr, columns)
+    if "times" in columns and not (starts := pair_starts(events)).all():
+        repeats = np.flatnonzero(~(starts & np.roll(starts, -1)))
+        by_time = repeats[np.lexsort((columns["times"][repeats], np.cumsum(starts)[repeats]))]
+        for column in columns.values():
+            column[repeats] = column[by_time]
+    return events
+
+
+def with_order(entries: Entries) -> Entries:
+    """Add each entry's place among those of its row."""
+    rows = entries["rows"]
+    runs = np.flatnonzero(np.diff(rows, prepend=-1))  # a file often has a user's events together
+    lengths, by_row = np.diff(runs, append=len(rows)), _stable_order(rows[runs].astype(np.int64))
+    starts, owners = np.cumsum(lengths[by_row]) - lengths[by_row], rows[runs][by_row]
+    first = np.maximum.accumulate(np.where(np.diff(owners, prepend=-1) != 0, starts, 0))
+    offsets = np.empty(len(runs), np.int32)
+    offsets[by_row] = starts - first - runs[by_row]
+    return entries | {"order": np.repeat(offsets, lengths) + np.arange(len(rows), dtype=np.int32)}
+
+
+def _stable_order(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A stable argsort of non-negative keys, which it overwrites."""
     index_bits = len(keys).bit_length()
-    if int(keys.max()).bit_length() + index_bits > 63:
-        return take_entries(entries, np.argsort(keys, kind="stable"))
-    # With the index in the low bits, a vectorised sort of the values is a stable argsort.
+    if int(keys.max(initial=0)).bit_length() + index_bits > 63:
+        return np.argsort(keys, kind="stable")
+    # With the index in the low bits, a vectorised sort of the values does it.
     keys <<= index_bits
     keys |= np.arange(len(keys))
     keys.sort()
     keys &= (1 << index_bits) - 1
-    return take_entries(entries, keys)
+    return keys

@@ -10,14 +10,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Entries = dict[str, NDArray]
-"""Columns of equal length: `rows`, `cols`, `vals`, `splits`, and `times` where there are any."""
+"""Columns of equal length: `rows`, `cols`, `vals`, `splits`, and for events their `times`,
+if any, and their `order` in the file among those of their row."""
 
 
 class Split(IntEnum):
     TRAIN = 0
     VALID = 1
     TEST = 2
-    PASSED = 3  # rated below the threshold: never learned or scored, but the user has the item
+    PASSED = 3  # never learned or scored, but the user has the item
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +106,20 @@ class Rows:
 
     def where(self, keep: NDArray[np.bool_]) -> Self:
         """The same rows, with only some of their entries."""
+        if keep.all():
+            return self
         kept = np.flatnonzero(keep)
         indptr = np.searchsorted(kept, self.indptr)
         return replace(self, indptr=indptr, columns=take_entries(self.columns, kept))
+
+    def permuted(self, order: NDArray[np.integer]) -> Self:
+        """The entries in another order, which keeps each in its row."""
+        return replace(self, columns=take_entries(self.columns, order))
+
+    def with_columns(self, **columns: NDArray) -> Self:
+        """Other values for some columns, in the types that those have."""
+        typed = {n: c.astype(self.columns[n].dtype, copy=False) for n, c in columns.items()}
+        return replace(self, columns=self.columns | typed)
 
     def also_in(self, other: "Rows") -> NDArray[np.bool_]:
         """Whether the row at the same position of `other` has each of these entries' columns."""
@@ -116,7 +128,7 @@ class Rows:
     def overlaid_on(self, below: Self) -> Self:
         """Row by row, these entries and those below that they do not replace."""
         parts = [self, below.where(~below.also_in(self))]
-        order = np.argsort(np.concatenate([part._keys() for part in parts]))
+        order = np.argsort(np.concatenate([part._keys() for part in parts]), kind="stable")
         names = [name for name in self.columns if name in below.columns]
         columns = {n: np.concatenate([part.columns[n] for part in parts])[order] for n in names}
         return type(self)(self.ids, parts[0].indptr + parts[1].indptr, columns)

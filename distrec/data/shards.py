@@ -1,9 +1,11 @@
 """A table of sparse rows on storage: Parquet shards, each holding a range of the rows."""
 
 import json
-from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, reduce
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,33 +18,37 @@ from distrec.data.rows import Rows
 
 SHARD_ENTRIES = 1 << 20
 _GROUP_ROWS = 256  # small row groups make looking up one user quick
-_UNTIMED = ["row", "cols", "vals", "splits"]  # times are half the bytes, and only moods need them
+_UNTIMED = ["row", "cols", "vals", "splits"]  # times are half the bytes, and few readers need them
 _INDEX = "_shards.json"  # Parquet readers pass over names that start with an underscore
 
 
 class Shards:
-    """Every row from 0 up is in exactly one shard, even if it is empty."""
+    """Every row from 0 up is in exactly one shard, even if it is empty.
 
-    def __init__(self, folder: UPath) -> None:
-        self.folder = folder
+    Only the first `rows` are read, and they go through each of `steps`. Threads and forked
+    processes may share a table, since it keeps no file open.
+    """
+
+    def __init__(
+        self, folder: UPath, rows: int, steps: Sequence[Callable[[Rows], Rows]] = ()
+    ) -> None:
+        self.folder, self.rows, self.steps = folder, rows, steps
         with storage.reading(folder / _INDEX):
             index = json.loads((folder / _INDEX).read_bytes())
-            self.bounds: list[int] = index["bounds"]  # shard i has rows bounds[i] to bounds[i + 1]
+            # Shard i has rows bounds[i] to bounds[i + 1].
+            self.bounds: list[int] = [*(b for b in index["bounds"] if b < rows), rows]
             self.entries: int = index["entries"]
-        self._open = lru_cache(maxsize=128)(self._open_shard)
+            self._versions = storage.versions(folder)
+        self._metadata: dict[int, pq.FileMetaData] = {}
 
-    def __reduce__(self) -> tuple[type["Shards"], tuple[UPath]]:
-        return Shards, (self.folder,)
+    def __reduce__(self) -> tuple[type["Shards"], tuple[Any, ...]]:
+        return Shards, (self.folder, self.rows, self.steps)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
     def __iter__(self) -> Iterator[Rows]:
-        return (Rows.from_arrow(self.read(shard)) for shard in range(len(self)))
-
-    @property
-    def rows(self) -> int:
-        return self.bounds[-1]
+        return map(self.read, range(len(self)))
 
     @staticmethod
     def exist(folder: UPath) -> bool:
@@ -52,8 +58,10 @@ class Shards:
         """The shards, then the index that marks them complete."""
         return [*(_shard_path(self.folder, i) for i in range(len(self))), self.folder / _INDEX]
 
-    def read(self, shard: int, timed: bool = True) -> pa.Table:
-        return read_parquet(_shard_path(self.folder, shard), None if timed else _UNTIMED)
+    def read(self, shard: int, timed: bool = True) -> Rows:
+        with self._opened(shard, whole=True) as file:
+            table = file.read(None if timed else _UNTIMED, use_threads=False)
+        return self._rows(table[: self.rows - self.bounds[shard]])
 
     def take(self, ids: NDArray[np.integer], timed: bool = True) -> Rows:
         """The rows with these ids, in this order, and an empty one for -1.
@@ -65,24 +73,36 @@ class Shards:
         for shard in np.unique(shards[ids >= 0]).tolist():
             wanted = np.unique(ids[shards == shard])
             groups = np.unique((wanted - self.bounds[shard]) // _GROUP_ROWS).tolist()
-            with storage.reading(_shard_path(self.folder, shard)):
-                table = self._open(shard).read_row_groups(groups, columns, use_threads=False)
-            parts.append(Rows.from_arrow(table.take(np.searchsorted(table["row"], wanted))))
+            with self._opened(shard) as file:
+                table = file.read_row_groups(groups, columns, use_threads=False)
+            parts.append(self._rows(table.take(np.searchsorted(table["row"], wanted))))
         rows = Rows.concat(parts)
         return rows.take(np.searchsorted(rows.ids, ids))
 
     @cached_property
     def _nobody(self) -> Rows:
-        with storage.reading(_shard_path(self.folder, 0)):
-            nothing = Rows.from_arrow(self._open(0).schema_arrow.empty_table())
+        with self._opened(0) as file:
+            nothing = Rows.from_arrow(file.schema_arrow.empty_table())
         return Rows(np.array([-1], np.int32), np.zeros(2, np.int64), nothing.columns)
 
-    def _open_shard(self, shard: int) -> pq.ParquetFile:
-        file = _shard_path(self.folder, shard).open("rb")
-        return pq.ParquetFile(file, page_checksum_verification=True)
+    def _rows(self, table: pa.Table) -> Rows:
+        return reduce(lambda rows, step: step(rows), self.steps, Rows.from_arrow(table))
+
+    @contextmanager
+    def _opened(self, shard: int, whole: bool = False) -> Iterator[pq.ParquetFile]:
+        path = _shard_path(self.folder, shard)
+        with storage.reading(path), storage.unchanged(path, self._versions[path.name]) as file:
+            parquet = pq.ParquetFile(
+                pa.BufferReader(file.read()) if whole else file,
+                metadata=self._metadata.get(shard),
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+            self._metadata[shard] = parquet.metadata
+            yield parquet
 
 
-def write_shards(folder: UPath, parts: Iterable[Rows]) -> Shards:
+def write_shards(folder: UPath, parts: Iterable[Rows]) -> None:
     """Write consecutive runs of rows as shards of about equal numbers of entries."""
     bounds, entries = [0], 0
     for rows in parts:
@@ -100,7 +120,6 @@ def write_shards(folder: UPath, parts: Iterable[Rows]) -> Shards:
             bounds.append(bounds[-1] + stop - start)
         entries += len(rows.cols)
     storage.write_json(folder / _INDEX, {"bounds": bounds, "entries": entries})
-    return Shards(folder)
 
 
 def cut(counts: NDArray[np.integer], pieces: int) -> list[int]:
@@ -110,12 +129,10 @@ def cut(counts: NDArray[np.integer], pieces: int) -> list[int]:
     return sorted({0, *inner.tolist(), len(counts)})
 
 
-def read_parquet(path: UPath, columns: list[str] | None = None) -> pa.Table:
+def read_parquet(path: UPath) -> pa.Table:
     with storage.reading(path):
         content = pa.BufferReader(path.read_bytes())
-        return pq.ParquetFile(content, page_checksum_verification=True).read(
-            columns, use_threads=False
-        )
+        return pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
 
 
 def write_parquet(path: UPath, table: pa.Table) -> None:

@@ -1,17 +1,23 @@
-"""Which entries are train, validation and test, and what becomes of repeats."""
+"""Which events are train, validation and test."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distrec.data.rows import Entries, Split, take_entries
+from distrec.data.feedback import Feedback, pair_starts
+from distrec.data.reading.values import moment
+from distrec.data.rows import Entries, Rows, Split
 from distrec.settings.data import Preparing
 
 _TIME_BINS = 1 << 16
+Times = Callable[[], Iterable[NDArray[np.int64]]]
+"""Gives the times of all events, a batch at a time, as often as it is called."""
+Counts = dict[str, NDArray[np.int64]]
+"""The ratings [ids, splits] of each user, as `rows`, and of each item, as `cols`."""
 
 
 class PairDraws:
@@ -23,93 +29,82 @@ class PairDraws:
     def __init__(self, users: pa.Array, items: pa.Array, seed: int) -> None:
         self.users, self.items = _hashed(users, b"user", seed), _hashed(items, b"item", seed)
 
-    def __call__(self, entries: Entries) -> NDArray[np.float64]:
-        mixed = self.users[entries["rows"]] + self.items[entries["cols"]]
+    def __call__(self, rows: Rows) -> NDArray[np.float64]:
+        mixed = np.repeat(self.users[rows.ids], rows.counts) + self.items[rows.cols]
         for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):  # SplitMix64
             mixed ^= mixed >> np.uint64(shift)
             mixed *= np.uint64(factor)
         return (mixed >> np.uint64(11)) * 2.0**-53
 
 
-def split_by_time(entries: Entries, cutoff: int, draws: PairDraws, options: Preparing) -> None:
-    """Hold out events from `cutoff` on, at even odds between the sets that were not given."""
-    later = np.flatnonzero((entries["splits"] == Split.TRAIN) & (entries["times"] >= cutoff))
-    test_odds = 0 if options.test is not None else 1 if options.valid is not None else 0.5
-    to_test = draws(take_entries(entries, later)) < test_odds
-    entries["splits"][later] = np.where(to_test, Split.TEST, Split.VALID)
+class Periods(NamedTuple):
+    """When validation and test start, for those that are cut by time."""
+
+    valid_from: int | None = None
+    test_from: int | None = None
+    valid_in_test: bool = False  # validation is half of the test period's pairs
+
+    @classmethod
+    def of(cls, options: Preparing, times: Times) -> Self:
+        if not options.by_time:
+            return cls()
+        start = moment(options.test_from, "--test-from") if options.test_from else None
+        if options.test is not None:
+            return cls(start) if start else cls.before(times, None, options.valid_share)
+        start = time_cutoff(times, options.test_share) if start is None else start
+        if options.valid is not None or options.split != "time":
+            return cls(None, start, valid_in_test=options.valid is None)
+        return cls.before(times, start, options.valid_share)
+
+    @classmethod
+    def before(cls, times: Times, test_from: int | None, share: float) -> Self:
+        """Validation is the last `share` of what precedes test, unless nothing precedes that."""
+
+        def early() -> Iterable[NDArray[np.int64]]:
+            return times() if test_from is None else (each[each < test_from] for each in times())
+
+        first = min((each.min() for each in early() if len(each)), default=None)
+        start = None if first is None else time_cutoff(early, share)
+        return cls(None if start == first else start, test_from)
+
+    def apply(self, events: Entries) -> None:
+        splits = events["splits"]
+        if self.valid_from is not None:
+            splits[(splits == Split.TRAIN) & (events["times"] >= self.valid_from)] = Split.VALID
+        if self.test_from is not None:
+            splits[(splits < Split.TEST) & (events["times"] >= self.test_from)] = Split.TEST
 
 
-def split_by_pair(entries: Entries, draws: PairDraws, options: Preparing) -> None:
-    """Cut test and validation from merged entries, which hold whole users."""
-    splits, draw = entries["splits"], draws(entries)
+def split_by_pair(
+    events: Rows, feedback: Feedback, draws: PairDraws, options: Preparing, periods: Periods
+) -> None:
+    """Cut what was neither given nor cut by time. All of a pair's events go the same way."""
+    splits, draw = events.splits, draws(events)
     if options.split == "random":
         splits[(splits == Split.TRAIN) & (draw >= 1 - options.test_share)] = Split.TEST
         draw /= 1 - options.test_share
     elif options.split == "per-user":
+        pairs = feedback.by_first_split(events)
+        mine = np.flatnonzero(pairs.splits == Split.TRAIN)
+        rows, kept = pairs.positions[mine], np.zeros(len(pairs.cols), bool)
         # Rank by the draw's low digits, so that being kept says nothing about validation.
-        mine = np.flatnonzero(splits == Split.TRAIN)
-        rows = entries["rows"][mine]
-        ranked = mine[np.lexsort((draw[mine] * 2**20 % 1, rows))]
-        rank = np.arange(len(rows)) - np.searchsorted(rows, rows)
-        splits[ranked[rank >= options.per_user]] = Split.TEST
-    if options.valid is None:
+        ranked = mine[np.lexsort((draws(pairs)[mine] * 2**20 % 1, rows))]
+        kept[ranked] = np.arange(len(rows)) - np.searchsorted(rows, rows) < options.per_user
+        splits[(splits == Split.TRAIN) & ~kept[np.cumsum(pair_starts(events)) - 1]] = Split.TEST
+    if periods.valid_in_test:
+        splits[(splits == Split.TEST) & (draw >= 0.5)] = Split.VALID
+    elif options.valid is None and periods.valid_from is None:
         splits[(splits == Split.TRAIN) & (draw < options.valid_share)] = Split.VALID
 
 
-def settle(
-    entries: Entries,
-    implicit: bool,
-    threshold: float | None,
-    dropped: Counter[str],
-    test_from_file: bool = False,
-) -> Entries:
-    """From events sorted by pair to each pair's rating, or its confidence: log2(1 + count)."""
-    entries = _merge_repeats(entries, implicit and threshold is None, dropped)
-    if not implicit:
-        return entries
-    if threshold is None:
-        dropped["counts of 0"] += int((entries["vals"] == 0).sum())
-        entries["vals"] = np.log2(1 + entries["vals"])
-        return take_entries(entries, entries["vals"] > 0)
-    below = entries["vals"] < np.float32(threshold)
-    dropped["below the threshold"] += int(below.sum())
-    keep = ~(below & (entries["splits"] == Split.TEST) & test_from_file)  # which hides no item
-    entries["splits"][below], entries["vals"][:] = Split.PASSED, 1
-    return take_entries(entries, keep)
+def no_counts(users: int, items: int) -> Counts:
+    sizes = {"rows": users, "cols": items}
+    return {side: np.zeros((size, len(Split)), np.int64) for side, size in sizes.items()}
 
 
-def _merge_repeats(entries: Entries, add_up: bool, dropped: Counter[str]) -> Entries:
-    """One entry a pair, from entries that are sorted by pair.
-
-    A pair belongs to the earliest split that has it. Within that, values add up or the latest wins.
-    """
-    rows, cols = entries["rows"], entries["cols"]
-    repeat = (rows[1:] == rows[:-1]) & (cols[1:] == cols[:-1])
-    if not repeat.any():
-        return entries
-    pair = np.concatenate([[0], np.cumsum(~repeat)])
-    involved = np.flatnonzero(np.append(repeat, False) | np.insert(repeat, 0, False))
-    pair, splits = pair[involved], entries["splits"][involved]
-    times = entries["times"][involved] if "times" in entries else involved
-    order = np.lexsort((times, -splits, pair))  # each pair's winner comes last
-    involved, pair, splits = involved[order], pair[order], splits[order]
-    winner = np.searchsorted(pair, pair, side="right") - 1
-    same_split = splits == splits[winner]
-    losers = winner != np.arange(len(winner))
-    dropped["repeats"] += int((same_split & losers).sum())
-    dropped["held out but already trained on"] += int((~same_split).sum())
-    if add_up:
-        totals = np.bincount(winner, entries["vals"][involved] * same_split)
-        entries["vals"][involved[~losers]] = totals[~losers]
-    keep = np.ones(len(rows), bool)
-    keep[involved[losers]] = False
-    return take_entries(entries, keep)
-
-
-def count_entries(entries: Entries, counts: dict[str, NDArray[np.int64]]) -> None:
-    """Add to the counts [ids, splits] of `rows` and of `cols`."""
-    for side, table in counts.items():
-        np.add.at(table.reshape(-1), entries[side] * np.int64(len(Split)) + entries["splits"], 1)
+def add_counts(pairs: Rows, counts: Counts) -> None:
+    for side, ids in ("rows", np.repeat(pairs.ids, pairs.counts)), ("cols", pairs.cols):
+        np.add.at(counts[side].reshape(-1), ids * np.int64(len(Split)) + pairs.splits, 1)
 
 
 def id_table(ids: pa.Array, counts: NDArray[np.int64]) -> pa.Table:
@@ -117,7 +112,7 @@ def id_table(ids: pa.Array, counts: NDArray[np.int64]) -> pa.Table:
     return pa.table({"id": ids, **{split.name.lower(): counts[:, split] for split in scored}})
 
 
-def time_cutoff(times: Callable[[], Iterable[NDArray[np.int64]]], share: float) -> int:
+def time_cutoff(times: Times, share: float) -> int:
     """The time at which the last `share` of the events starts, found in a few passes."""
     spans = np.array([(t.min(), t.max(), len(t)) for t in times() if len(t)])
     low, high = int(spans[:, 0].min()), int(spans[:, 1].max())

@@ -4,10 +4,12 @@ import logging
 import os
 import re
 import socket
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 from unittest.mock import patch
 
 import ray
@@ -20,6 +22,8 @@ from upath import UPath
 from distrec.distributed.placement import Placement
 from distrec.errors import DistrecError
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _HOST_AND_PORT = re.compile(r"\[?([^/\]]+)]?:(\d+)")
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
@@ -55,6 +59,21 @@ def on_a_node(call: Callable[[], None], each: Placement) -> None:
         ray.get(ray.remote(num_cpus=each.cpus, num_gpus=each.gpus)(lambda: call()).remote())
     except RayTaskError as error:
         raise error.cause from None
+
+
+def with_plugins(call: Callable[P, T]) -> Callable[P, T]:
+    """The same call, taking along the code of outside models, which other nodes may not have."""
+    from distrec.models import registry
+
+    plugins = dict(registry.PLUGINS)
+    for module in {model.__module__ for model in plugins.values()} & sys.modules.keys():
+        ray.cloudpickle.register_pickle_by_value(sys.modules[module])
+
+    def carrying(*arguments: P.args, **keywords: P.kwargs) -> T:
+        registry.PLUGINS.update(plugins)
+        return call(*arguments, **keywords)
+
+    return carrying
 
 
 def on_this_node() -> dict[str, str]:

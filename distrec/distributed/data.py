@@ -9,18 +9,19 @@ import pyarrow as pa
 import ray
 from ray.data import DataContext, Dataset, TaskPoolStrategy
 
+from distrec.data.rows import Rows
 from distrec.data.shards import Shards
 
 _BURST = 12  # shards
 _BUFFER_BYTES = 128 << 20  # of finished blocks that wait for their reader
 
 
-def stream_shards(shards: Shards, which: Sequence[int]) -> Iterator[pa.Table]:
+def stream_shards(shards: Shards, which: Sequence[int], timed: bool) -> Iterator[Rows]:
     """Read shards in Ray tasks, a few ahead of the worker that trains on them."""
 
     def read(batch: dict[str, Any]) -> pa.Table:
         _stay_alive()
-        return shards.read(int(batch["item"][0]), timed=False)
+        return shards.read(int(batch["item"][0]), timed).to_arrow()
 
     # Each burst ends before its shards are trained on, because Ray Data's executor is a busy
     # thread that would compete with every step. The tasks reserve no CPU, since the workers that
@@ -29,7 +30,8 @@ def stream_shards(shards: Shards, which: Sequence[int]) -> Iterator[pa.Table]:
         blocks = in_order(which[start : start + _BURST]).map_batches(
             read, batch_size=None, num_cpus=0, compute=TaskPoolStrategy(size=2)
         )
-        yield from list(blocks.iter_batches(batch_size=None, batch_format="pyarrow"))
+        tables = list(blocks.iter_batches(batch_size=None, batch_format="pyarrow"))
+        yield from map(Rows.from_arrow, tables)
 
 
 @cache

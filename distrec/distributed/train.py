@@ -1,10 +1,11 @@
-"""A plan on Ray Train workers, started again from its checkpoint when one of them is lost."""
+"""A job on Ray Train workers, started again from its checkpoint when one of them is lost."""
 
 import logging
 import pickle
 import socket
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
@@ -14,22 +15,21 @@ import torch.distributed as dist
 from ray.train import RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from upath import UPath
 
-from distrec.data.dataset import MANIFEST
-from distrec.data.feed import Feed
-from distrec.distributed.cluster import check_visible, on_this_node
+from distrec.distributed.cluster import check_visible, on_this_node, with_plugins
 from distrec.distributed.data import stream_shards
 from distrec.distributed.mailbox import Mailbox
-from distrec.distributed.node_group import group_of
 from distrec.distributed.placement import Placement, comes_free, place
 from distrec.errors import DistrecError, Stopped
+from distrec.parallel.node_group import group_of
 from distrec.settings.compute import Compute
 from distrec.training.loop import Controls
-from distrec.training.plan import Plan
-from distrec.training.sizing import check_fits, memory_of
+from distrec.training.memory import memory_of
 from distrec.training.status import Status
-from distrec.training.worker import work
+from distrec.training.worker import Worker
 
+Task = Callable[[Worker], None]
 _POLL_SECONDS = 0.25
 _REPLACEMENT_SECONDS = 300  # the wait for a lost node to be replaced, when too few are left
 
@@ -42,14 +42,15 @@ class _MeetLater(TorchConfig):
         return type("Backend", (super().backend_cls,), {"on_start": lambda *_: None})
 
 
-def train_on_ray(plan: Plan, compute: Compute, controls: Controls) -> None:
+def train_on_ray(task: Task, files: list[UPath], compute: Compute, controls: Controls) -> None:
+    """Call `task` on every worker. Their nodes must see the `files`."""
     placement = _find_room(compute, controls, 0)
-    check_visible(plan.dataset.folder / MANIFEST, plan.run.plan)
+    check_visible(*files)
     for restarts_left in range(compute.restarts, -1, -1):
         kind = "a GPU" if placement.gpus else f"{placement.cpus} CPU(s)"
         controls.observe(f"Starting {placement.workers} Ray worker(s), each with {kind}.")
         try:
-            _attempt(plan, placement, controls)
+            _attempt(with_plugins(task), placement, controls)
             return
         except TrainingFailedError as error:
             cause = str(error).strip().splitlines()[-1][:300]
@@ -79,7 +80,7 @@ def _find_room(compute: Compute, controls: Controls, patience: int) -> Placement
             time.sleep(1)
 
 
-def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
+def _attempt(task: Task, placement: Placement, controls: Controls) -> None:
     """Raises what a worker raised if it would happen again, and else TrainingFailedError."""
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     mailbox = ray.remote(num_cpus=0, label_selector=on_this_node())(Mailbox).remote()
@@ -93,7 +94,7 @@ def _attempt(plan: Plan, placement: Placement, controls: Controls) -> None:
     with tempfile.TemporaryDirectory(prefix="distrec-") as scratch, ThreadPoolExecutor(1) as pool:
         trainer = TorchTrainer(
             _work,
-            train_loop_config={"plan": plan, "mailbox": mailbox, "cpus": placement.cpus},
+            train_loop_config={"task": task, "mailbox": mailbox, "cpus": placement.cpus},
             torch_config=_MeetLater(),
             scaling_config=scaling,
             run_config=RunConfig(storage_path=scratch),
@@ -131,7 +132,7 @@ def _meet(device: torch.device) -> None:
 
 
 def _work(config: dict[str, Any]) -> None:
-    plan, mailbox, device = config["plan"], config["mailbox"], get_device()
+    task, mailbox, device = config["task"], config["mailbox"], get_device()
     torch.set_num_threads(config["cpus"])
     _meet(device)
     context, controls = ray.train.get_context(), Controls()
@@ -145,11 +146,7 @@ def _work(config: dict[str, Any]) -> None:
         controls.observe = observe
     try:
         group = group_of(device, ray.get_runtime_context().get_node_id())
-        for member in plan.members.values():
-            check_fits(member, plan.dataset, memory_of(device) / sharing)
-        work(
-            plan, Feed(plan.dataset, stream_shards, group.rank, group.size), group, device, controls
-        )
+        task(Worker(device, memory_of(device) / sharing, controls, group, stream_shards))
     except (DistrecError, Stopped, OSError, MemoryError) as error:
         if not isinstance(error, ConnectionError):
             observe(error)

@@ -1,1 +1,1 @@
-"""The sparse primitives, in a CPU and a CUDA form, and the wide layer that is built on them."""
+"""The sparse primitives, in a CPU and a CUDA form."""

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from torch import Tensor
 
 
-class Rule(NamedTuple):
+class StepCoefficients(NamedTuple):
     """The coefficients of one optimiser step. With `g = gradient + l2 * w`:
 
     plain:     m = momentum * m + g;  w -= rate * m
@@ -40,8 +40,10 @@ class Gradient(NamedTuple):
     factor: Tensor
 
 
-class Debts(NamedTuple):
-    """A row's (weight, velocity) is still to be multiplied by `missed[stamps[row]]`.
+class PendingMomentum(NamedTuple):
+    """The momentum steps that idle rows have missed, as a matrix for each time of last update.
+
+    A row's (weight, velocity) is still to be multiplied by `missed[stamps[row]]`.
 
     stamps: int32 [n]. missed: [any, 2, 2]. now: int32 [1], the stamp whose matrix is the identity.
     """
@@ -69,14 +71,21 @@ class Backend(Protocol):
         """The int64 permutation that sorts non-negative keys, stably."""
 
     def update(
-        self, weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Tensor
+        self,
+        weight: Tensor,
+        first: Tensor,
+        second: Tensor,
+        gradient: Gradient,
+        coefficients: Tensor,
     ) -> None:
         """Sum the gradient of each row that it names, and step that row and its two moments.
 
-        `rule` starts with a `Rule`'s numbers. As a tensor, it can change under a CUDA graph.
+        `coefficients` is a `StepCoefficients` as a tensor, so that it can change in a CUDA graph.
         """
 
-    def catch_up(self, weight: Tensor, velocity: Tensor, rows: Tensor, debts: Debts) -> None:
+    def catch_up(
+        self, weight: Tensor, velocity: Tensor, rows: Tensor, pending: PendingMomentum
+    ) -> None:
         """Give each of the sorted `rows` the steps that it has missed, and the stamp `now`."""
 
 

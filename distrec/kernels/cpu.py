@@ -10,7 +10,7 @@ from numba import njit, prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from distrec.kernels.backend import Debts, Gradient
+from distrec.kernels.backend import Gradient, PendingMomentum
 
 # Reordering sums lets LLVM vectorise them. NaN and infinity must survive, to reveal divergence.
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
@@ -49,12 +49,16 @@ def sort_order(keys: Tensor) -> Tensor:
     return torch.from_numpy(_radix_order(keys.numpy()))
 
 
-def update(weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Tensor) -> None:
-    _update(*_arrays(weight, first, second, *gradient, rule), _threads(gradient.rows, weight))
+def update(
+    weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, coefficients: Tensor
+) -> None:
+    _update(
+        *_arrays(weight, first, second, *gradient, coefficients), _threads(gradient.rows, weight)
+    )
 
 
-def catch_up(weight: Tensor, velocity: Tensor, rows: Tensor, debts: Debts) -> None:
-    _catch_up(*_arrays(weight, velocity, rows, *debts), _threads(rows, weight))
+def catch_up(weight: Tensor, velocity: Tensor, rows: Tensor, pending: PendingMomentum) -> None:
+    _catch_up(*_arrays(weight, velocity, rows, *pending), _threads(rows, weight))
 
 
 def _arrays(*tensors: Tensor) -> list[NDArray]:
@@ -187,14 +191,19 @@ def _radix_order(keys: NDArray) -> NDArray:
 
 
 @_serial
-def _step_row(w: NDArray, m: NDArray, v: NDArray, summed: NDArray, rule: NDArray) -> None:
-    rate, momentum, l2, shrink = rule[1], rule[2], rule[3], rule[4]
-    if not rule[0]:
+def _step_row(w: NDArray, m: NDArray, v: NDArray, summed: NDArray, coefficients: NDArray) -> None:
+    rate, momentum, l2, shrink = coefficients[1], coefficients[2], coefficients[3], coefficients[4]
+    if not coefficients[0]:
         for h in range(len(w)):
             m[h] = momentum * m[h] + summed[h] + l2 * w[h]
             w[h] -= rate * m[h]
         return
-    keep, gain, epsilon, fresh = rule[5], rule[6], rule[7], np.float32(1) - momentum
+    keep, gain, epsilon, fresh = (
+        coefficients[5],
+        coefficients[6],
+        coefficients[7],
+        np.float32(1) - momentum,
+    )
     for h in range(len(w)):
         g = summed[h] + l2 * w[h]
         mean, square = momentum * m[h] + fresh * g, keep * v[h] + gain * g * g
@@ -211,7 +220,7 @@ def _update(
     sources: NDArray,
     vals: NDArray,
     factor: NDArray,
-    rule: NDArray,
+    coefficients: NDArray,
     parts: int,
 ) -> None:
     for part in prange(parts):
@@ -224,7 +233,7 @@ def _update(
             for h in range(len(summed)):
                 summed[h] = 0
             _accumulate(summed, factor, sources, vals, start, end)
-            _step_row(weight[row], first[row], second[row], summed, rule)
+            _step_row(weight[row], first[row], second[row], summed, coefficients)
             start = end
 
 

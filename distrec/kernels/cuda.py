@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from distrec.kernels.backend import Debts, Gradient
+from distrec.kernels.backend import Gradient, PendingMomentum
 
 ENTRIES = 32  # the height of a tile
 COLUMNS = 128  # and its width
@@ -48,21 +48,23 @@ def sort_order(keys: Tensor) -> Tensor:
     return torch.argsort(keys, stable=True)
 
 
-def update(weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, rule: Tensor) -> None:
+def update(
+    weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, coefficients: Tensor
+) -> None:
     count, width = len(gradient.rows), weight.shape[1]
     if count:
         update_kernel[(count, triton.cdiv(width, COLUMNS))](
-            weight, first, second, *gradient, rule, count, width, ENTRIES, COLUMNS
+            weight, first, second, *gradient, coefficients, count, width, ENTRIES, COLUMNS
         )
 
 
-def catch_up(weight: Tensor, velocity: Tensor, rows: Tensor, debts: Debts) -> None:
+def catch_up(weight: Tensor, velocity: Tensor, rows: Tensor, pending: PendingMomentum) -> None:
     count, width = len(rows), weight.shape[1]
     if count:
         grid = (triton.cdiv(count, ENTRIES), triton.cdiv(width, COLUMNS))
-        catch_up_kernel[grid](weight, velocity, rows, *debts, count, width, ENTRIES, COLUMNS)
+        catch_up_kernel[grid](weight, velocity, rows, *pending, count, width, ENTRIES, COLUMNS)
         # Not in the kernel, where several programs read each stamp.
-        debts.stamps[rows] = debts.now
+        pending.stamps[rows] = pending.now
 
 
 @triton.jit
@@ -123,7 +125,7 @@ def sampled_dots_kernel(
 
 @triton.jit
 def update_kernel(
-    weight, first, second, rows, sources, vals, factor, rule, count, width,
+    weight, first, second, rows, sources, vals, factor, coefficients, count, width,
     ENTRIES: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """One program an entry. The first entry of each row does the row's work."""
@@ -140,13 +142,17 @@ def update_kernel(
             total += val[:, None] * _tile(factor, source, live, at, width)
             start += ENTRIES
         place, inside = row.to(tl.int64) * width + at, at < width
-        rate, momentum, l2 = tl.load(rule + 1), tl.load(rule + 2), tl.load(rule + 3)
+        rate, momentum, l2 = (
+            tl.load(coefficients + 1),
+            tl.load(coefficients + 2),
+            tl.load(coefficients + 3),
+        )
         w = tl.load(weight + place, mask=inside)
         g = tl.sum(total, 0) + l2 * w
         m = momentum * tl.load(first + place, mask=inside)
-        if tl.load(rule) != 0:
-            shrink, keep = tl.load(rule + 4), tl.load(rule + 5)
-            gain, epsilon = tl.load(rule + 6), tl.load(rule + 7)
+        if tl.load(coefficients) != 0:
+            shrink, keep = tl.load(coefficients + 4), tl.load(coefficients + 5)
+            gain, epsilon = tl.load(coefficients + 6), tl.load(coefficients + 7)
             m += (1 - momentum) * g
             v = keep * tl.load(second + place, mask=inside) + gain * g * g
             tl.store(second + place, v, mask=inside)

@@ -70,7 +70,7 @@ class Pattern:
     def row_sums(self, vals: Tensor) -> Tensor:
         return vals.new_zeros(len(self)).index_add_(0, self.rows, vals)
 
-    def spread(self, per_row: Tensor) -> Tensor:
+    def broadcast(self, per_row: Tensor) -> Tensor:
         """Each entry's copy of its row's value."""
         return per_row.index_select(0, self.rows)
 
@@ -85,7 +85,7 @@ class Full:
     def row_sums(self, vals: Tensor) -> Tensor:
         return vals.sum(1)
 
-    def spread(self, per_row: Tensor) -> Tensor:
+    def broadcast(self, per_row: Tensor) -> Tensor:
         return per_row[:, None]
 
     def pick(self, per_column: Tensor) -> Tensor:

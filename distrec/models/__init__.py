@@ -1,1 +1,1 @@
-"""The models: each one's network, loss, phases and recipe."""
+"""What every model shares, and a folder for each."""

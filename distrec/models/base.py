@@ -1,29 +1,31 @@
 """What the training loop asks of a model, and what it gives one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from distrec.data.dataset import Dataset, Manifest, TableName
-from distrec.data.feed import Feed
+from distrec.data.feed import Feed, View
 from distrec.data.rows import Split
-from distrec.kernels.table import Table
+from distrec.layers.batch import Batch
+from distrec.layers.optimiser import Loss
+from distrec.layers.optimiser_state import ParameterOptions
 from distrec.models.baseline import Baseline
-from distrec.models.batch import Batch
-from distrec.models.encoder import Encoder
-from distrec.models.group import Group
-from distrec.models.scorer import Scorer
-from distrec.settings.job import Train
-from distrec.settings.request import Request
+from distrec.models.scorer import Embedder, Scorer
+from distrec.parallel.group import Group
+from distrec.settings.job import ModelSettings, Train
+from distrec.settings.request import MemberRequest
 
 _ENCODE_ROWS = 2048
+Recipe = dict[str, dict[str, Any]]
+"""Values for some `model` and `train` settings."""
 
 
-class Shape(NamedTuple):
+class DatasetStatistics(NamedTuple):
     """All that a recipe may know of the data. It counts what is in train."""
 
     users: int
@@ -31,56 +33,39 @@ class Shape(NamedTuple):
     ratings: int
     words: int
     implicit: bool
-    memory: int  # the bytes that a worker may use
 
     @classmethod
-    def of(cls, dataset: Dataset, memory: int) -> Self:
+    def of(cls, dataset: Dataset) -> Self:
         users, items = (int((dataset.counts(s, Split.TRAIN) > 0).sum()) for s in ("users", "items"))
         data = dataset.manifest
-        return cls(users, items, data.train, data.words, data.feedback == "implicit", memory)
-
-
-@dataclass(frozen=True)
-class Loss:
-    """A worker's share of a loss. The step descends the sum of totals over the sum of counts."""
-
-    total: Tensor
-    count: Tensor | float
+        return cls(users, items, data.train, data.words, data.feedback == "implicit")
 
 
 class Phase(NamedTuple):
-    """One pass over a table. The loop updates the weights for each loss that `step` yields."""
+    """One pass over a view's rows. The weights are updated for each loss that `step` yields."""
 
-    table: TableName
+    view: View
     batch_size: int
     step: Callable[[Batch], Iterable[Loss]]
     resumable: bool = True  # whether the state dict holds all that the steps so far have done
-    # Whether the step heeds a pattern's padding, and runs the same kernels on the same weights
-    # for any batch of one size, in every epoch. A CUDA graph can then stand in for it.
+    # Whether a CUDA graph can stand in for the step. For that it must heed a pattern's padding,
+    # and run the same kernels on the same weights for any batch of one size, in every epoch.
     replayable: bool = False
 
 
-class Needs(NamedTuple):
-    """The tables that a model reads, and about how many numbers it holds."""
+class MemoryEstimate(NamedTuple):
+    """About how many numbers a model holds."""
 
-    tables: set[TableName]
-    stepped: int  # weights that the optimiser steps
-    other: int  # the rest of the state
-    working: int  # what a step or a scorer holds besides
-    settings: str  # those that decide these numbers
-
-
-class Treatment(NamedTuple):
-    """How the optimiser treats a parameter, against the job's rate and weight decay."""
-
-    rate: float = 1.0
-    decay: float = 1.0
-    l2: float = 0.0  # a penalty of the model's own
-    temperature: float = 0.0  # above 0, steps are Langevin steps at this temperature
+    stepped: int = 0  # weights that the optimiser steps
+    other: int = 0  # the rest of the state dict
+    working: int = 0  # what a step or a scorer holds besides
+    settings: str = "the model's size"  # those that decide these numbers
 
 
 @dataclass
 class Context:
+    """What a model trains on, and where."""
+
     feed: Feed
     group: Group
     device: torch.device
@@ -103,7 +88,7 @@ class Context:
             native = torch.cpu._is_avx512_bf16_supported()
         return torch.bfloat16 if native else torch.float32
 
-    def encode_all(self, table: TableName, encoder: Encoder, width: int) -> Tensor:
+    def encode_all(self, table: TableName, encoder: Embedder, width: int) -> Tensor:
         """The vector of every row of a table. Each worker encodes its share."""
         vectors = torch.zeros(self.dataset.table(table).rows, width, device=self.device)
         for rows in self.feed.scan(table, self.up_to):
@@ -117,24 +102,11 @@ class Context:
 class Model(nn.Module, ABC):
     """Everything that a model learns is in its state dict, and is the same on every worker."""
 
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings
+
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__()
-        self.context = context
-
-    @staticmethod
-    @abstractmethod
-    def recipe(shape: Shape, asked: Request) -> Request:
-        """Settings that suit the data, given those that the user asked for."""
-
-    @staticmethod
-    def ranks(asked: Request) -> bool | None:
-        """Whether these model settings rank, or predict ratings. None if the data decides."""
-        return True
-
-    @staticmethod
-    @abstractmethod
-    def needs(settings: Any, data: Manifest, batch_size: int) -> Needs:
-        """What training would take, known before anything is built."""
+        self.settings, self.context = settings, context
 
     @abstractmethod
     def phases(self) -> Iterator[Phase]:
@@ -144,18 +116,34 @@ class Model(nn.Module, ABC):
     def scorer(self) -> Scorer:
         """The model as it stands. The scorer may share memory with the weights."""
 
-    def treatment(self, name: str) -> Treatment | None:
+    @staticmethod
+    @abstractmethod
+    def load_scorer(settings: Any, state: Mapping[str, Any]) -> Scorer:
+        """The scorer that gave this state dict."""
+
+    @staticmethod
+    def recipes(data: DatasetStatistics, asked: MemberRequest) -> Iterator[Recipe]:
+        """Settings that suit the data, the best first. The first that fits in memory is taken."""
+        yield {}
+
+    @staticmethod
+    def ranks(asked: Mapping[str, Any]) -> bool | None:
+        """Whether these model settings rank, or predict ratings. None if the data decides."""
+        return True
+
+    @staticmethod
+    def memory(settings: Any, data: Manifest, batch_size: int) -> MemoryEstimate:
+        """What training would take, known before anything is built."""
+        return MemoryEstimate()
+
+    @staticmethod
+    def reads_item_rows(settings: Any) -> bool:
+        """Whether a phase's view is `items`, whose rows are then made before training starts."""
+        return False
+
+    def parameter_options(self, name: str) -> ParameterOptions | None:
         """None for a parameter that the optimiser leaves alone."""
-        return Treatment(decay=0.0 if "bias" in name else 1.0)
-
-    def wide_tables(self) -> dict[str, Table]:
-        """The tables, by the name of their weights."""
-        modules = self.named_modules()
-        return {f"{name}.weight": each for name, each in modules if isinstance(each, Table)}
-
-
-def xavier(rows: int, columns: int) -> Tensor:
-    return nn.init.xavier_uniform_(torch.empty(rows, columns))
+        return ParameterOptions(decay=0.0 if "bias" in name else 1.0)
 
 
 def rounded(value: float) -> float:

@@ -12,10 +12,10 @@ from distrec.data.dataset import Side
 from distrec.data.feed import Feed
 from distrec.data.rows import Rows, Split
 from distrec.kernels.pattern import Pattern
-from distrec.models.group import Group
+from distrec.parallel.group import Group
 
 _PASSES = 12
-_SETTLED = 2e-3  # the change in item biases, over the ratings' spread, at which to stop
+_SETTLED = 2e-3  # the change in item biases, over the ratings' std, at which to stop
 _MOST_SHRINK = 1000.0
 
 
@@ -31,7 +31,7 @@ class Bias:
 @dataclass(frozen=True, eq=False)
 class Baseline:
     mean: float
-    spread: float  # the ratings' standard deviation
+    std: float  # the ratings' standard deviation
     users: Bias
     items: Bias
 
@@ -61,7 +61,7 @@ def fit_baseline(feed: Feed, group: Group, up_to: Split, start: Baseline | None 
     def scan() -> Iterable[Rows]:
         return feed.scan("users", up_to)
 
-    mean, spread = (start.mean, start.spread) if start else _moments(scan, group, manifest.lowest)
+    mean, std = (start.mean, start.std) if start else _moments(scan, group, manifest.lowest)
     item_bias = start.items.values.double().numpy() if start else np.zeros(len(item_counts))
     user_shrink, item_shrink = (start.users.shrink, start.items.shrink) if start else (10.0, 10.0)
     for _ in range(_PASSES):
@@ -75,12 +75,12 @@ def fit_baseline(feed: Feed, group: Group, up_to: Split, start: Baseline | None 
         group.sum(torch.from_numpy(users), torch.from_numpy(items))
         user_shrink, item_shrink = _shrink(users, user_counts), _shrink(items, item_counts)
         before, item_bias = item_bias, items[0] / (item_counts + item_shrink)
-        if np.average((item_bias - before) ** 2, weights=item_counts) < (_SETTLED * spread) ** 2:
+        if np.average((item_bias - before) ** 2, weights=item_counts) < (_SETTLED * std) ** 2:
             break
     user_bias = users[0] / (user_counts + user_shrink)
     return Baseline(
         mean,
-        spread,
+        std,
         Bias(torch.tensor(user_bias).float(), torch.tensor(user_counts), user_shrink),
         Bias(torch.tensor(item_bias).float(), torch.tensor(item_counts), item_shrink),
     )

@@ -1,34 +1,74 @@
-"""All that training hands to inference."""
+"""What training hands to serving: a scorer of histories, and its usual form, a dot product."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, cached_property
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import torch
+from pydantic import ConfigDict, TypeAdapter
 from torch import Tensor
 
+from distrec.data.feedback import Feedback
+from distrec.data.rows import Rows, Split
+from distrec.kernels.dense import linear
 from distrec.kernels.pattern import Pattern
-from distrec.models.encoder import ACTIVATIONS, Encoder
-from distrec.models.solver import InteractionSolver, RatingSolver
+from distrec.layers.batch import Batch
+from distrec.layers.dense import ACTIVATIONS
+
+T = TypeVar("T")
+Embedder = Callable[[Pattern, Tensor], Tensor]
+"""Gives the vector of each sparse row."""
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
-    """Several vectors of one row, end to end."""
+class Histories:
+    """Some users' events, in the two forms that training's batches have. A row may be empty."""
 
-    parts: list["Embedder"]
+    events: Rows
+    feedback: Feedback
+    device: torch.device
+    stored: bool  # whether these are the run's own users as it has them, with -1 for a stranger
+    _earlier: dict[Split, "Histories"] = field(default_factory=dict, init=False, repr=False)
 
-    def __call__(self, pattern: Pattern, vals: Tensor) -> Tensor:
-        return torch.cat([part(pattern, vals) for part in self.parts], 1)
+    def __len__(self) -> int:
+        return len(self.events)
+
+    @cached_property
+    def ratings(self) -> Batch:
+        """Each item once, with its rating or its confidence."""
+        return Batch.of(self.feedback.ratings(self.events), self.device)
+
+    @cached_property
+    def sequences(self) -> Batch:
+        """Every event, oldest first."""
+        return Batch.of(self.feedback.sequences(self.events), self.device)
+
+    def up_to(self, split: Split) -> "Histories":
+        if split not in self._earlier:
+            self._earlier[split] = replace(self, events=self.events.up_to(split))
+        return self._earlier[split]
+
+    def blocks(self, size: int) -> list["Histories"]:
+        return [replace(self, events=events) for events in self.events.chunks(size)]
 
 
-Embedder = Encoder | InteractionSolver | RatingSolver | Stack
+class Scorer(Protocol):
+    """Any `nn.Module` whose `forward` takes histories is one."""
+
+    def __call__(self, histories: Histories) -> Tensor:
+        """[users, items]: predicted ratings, or scores whose order ranks the items."""
+
+    def state_dict(self) -> Mapping[str, Any]:
+        """Tensors, numbers and text, which may be nested in lists, mappings and dataclasses."""
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
-    """A pair's score is `mean + spread * activation(user vector · item vector)`.
+class DotProduct:
+    """A pair's score is `mean + std * activation(user vector · item vector)`.
 
-    Biases are columns of the vectors. items: [items, K]. users: [users, K], or None where the
-    vector is always made from the history.
+    Such scorers are blended in one product, and can be exported. Biases are columns of the
+    vectors. items: [items, K]. users: [users, K], or None where a history always gives the vector.
     """
 
     items: Tensor
@@ -36,9 +76,35 @@ class Scorer:
     from_history: Embedder
     from_text: Embedder | None = None  # the vector of an item that training never saw
     mean: float = 0.0
-    spread: float = 1.0
+    std: float = 1.0
     activation: str = "linear"
-    reads: int = 0  # the last split of a stored history that makes the user's vector
+
+    def __call__(self, histories: Histories) -> Tensor:
+        return self.output(linear(self.user_vectors(histories), self.items))
+
+    def user_vectors(self, histories: Histories) -> Tensor:
+        if self.users is not None and histories.stored:
+            return self.users[torch.from_numpy(histories.events.ids).clamp(min=0)]
+        return self.from_history(histories.ratings.pattern, histories.ratings.vals)
 
     def output(self, dots: Tensor) -> Tensor:
-        return self.mean + self.spread * ACTIVATIONS[self.activation](dots)
+        return self.mean + self.std * ACTIVATIONS[self.activation](dots)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @classmethod
+    def load(cls, settings: Any, state: Mapping[str, Any]) -> Self:
+        """A model's `load_scorer`, in a subclass that gives its embedders their own types."""
+        return restored(cls, state)
+
+
+def restored(kind: type[T], state: Mapping[str, Any]) -> T:
+    """Nested dataclasses from nested mappings, by their annotations."""
+    return _adapter(cast(Any, kind)).validate_python([state])[0]
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter:
+    """Of a list, because pydantic takes no configuration for a bare dataclass."""
+    return TypeAdapter(list[kind], config=ConfigDict(arbitrary_types_allowed=True))

@@ -11,13 +11,13 @@ from distrec import storage
 from distrec.data.reading.ids import id_list
 from distrec.data.rows import Split
 from distrec.errors import DistrecError, require
-from distrec.inference import metrics
-from distrec.inference.evaluation import Evaluation, evaluate
-from distrec.inference.recommender import Recommender
-from distrec.inference.run import Run, read_records
-from distrec.inference.sweep import Sweep
+from distrec.evaluation.accuracy import Evaluation
 from distrec.progress import Progress
 from distrec.report import plots
+from distrec.runs.run import Run, read_records
+from distrec.runs.sweep import Sweep
+from distrec.scoring import metrics
+from distrec.serving.recommender import Recommender
 
 _SAMPLE_USERS, _SAMPLE_ITEMS = 3, 5
 
@@ -32,7 +32,7 @@ class Subject(NamedTuple):
 
     @property
     def baseline(self) -> str:
-        return plots.BASELINES[0 if self.model.served.explicit else 1]
+        return plots.BASELINES[0 if self.model.explicit else 1]
 
 
 def write_report(locations: Sequence[storage.Location], out: storage.Location) -> None:
@@ -49,7 +49,7 @@ def write_report(locations: Sequence[storage.Location], out: storage.Location) -
                 continue
             name, run = f"{name.rstrip('/')}/best", sweep.best
         model = Recommender(run, Progress(quiet=True))
-        subjects.append(Subject(name, model, evaluate(model.served), read_records(run.metrics)))
+        subjects.append(Subject(name, model, model.evaluate(), read_records(run.metrics)))
     jinja = require("jinja2", "report")
     template = resources.files("distrec.report").joinpath("page.html").read_text("utf-8")
     page = jinja.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
@@ -73,7 +73,7 @@ def _accuracy(subjects: list[Subject]) -> list[dict[str, Any]]:
     names = [name for name in metrics.HEADLINES if any(name in s.result for s in subjects)]
     rows = []
     for subject in subjects:
-        explicit, result = subject.model.served.explicit, subject.result
+        explicit, result = subject.model.explicit, subject.result
         for label, prefix in (
             (subject.name, ""),
             ("biases; popularity" if explicit else "popularity", "baseline_"),
@@ -138,13 +138,15 @@ def _sweep_plots(sweep: Sweep) -> Iterator[tuple[str, str]]:
 
 def _samples(model: Recommender) -> Iterator[dict[str, Any]]:
     """A light, a middling and a heavy user: what they liked, and what they are offered."""
-    served, titles = model.served, model.titles()
-    counts = served.dataset.counts("users", Split.TRAIN)
+    titles = model.titles()
+    counts = model.run.dataset.counts("users", Split.TRAIN)
     order = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
     users = np.unique(order[(np.linspace(0.2, 0.9, _SAMPLE_USERS) * len(order)).astype(int)])
-    for row in served.ratings.take(users).only(Split.TRAIN).chunks(1):
-        (name,) = served.user_ids.names.take(row.ids).to_pylist()
-        liked = served.item_ids.names.take(
+    for row in model.run.dataset.feedback.ratings(
+        model.events.take(users).only(Split.TRAIN)
+    ).chunks(1):
+        (name,) = model.user_ids.names.take(row.ids).to_pylist()
+        liked = model.item_ids.names.take(
             row.cols[np.argsort(-row.vals, kind="stable")[:_SAMPLE_ITEMS]]
         )
         offered = id_list(model.recommend([name], _SAMPLE_ITEMS)["item"], "item")

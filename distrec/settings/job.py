@@ -1,13 +1,12 @@
-"""A job: the models to train, and how."""
+"""The settings of a job that are the same for every model."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, PositiveInt
 
 from distrec.settings.base import Settings
-from distrec.settings.models import MODEL_SETTINGS, ModelSettings
 
+Activation = Literal["selu", "elu", "lrelu", "relu", "relu6", "sigmoid", "tanh", "swish"]
 METRIC = r"^(rmse|mae|(recall|ndcg)@[1-9]\d*)$"
 
 
@@ -61,26 +60,5 @@ class Finish(Settings):
     """The rank of the who-rates-what model that helps `recommend` with stars. 0 for none."""
 
 
-class Member(Settings):
-    model: ModelSettings = Field(discriminator="name")
-    train: Train
-
-    @classmethod
-    def of(cls, request: Mapping[str, Any]) -> "Member":
-        model = request["model"]
-        return cls(
-            model=MODEL_SETTINGS[model["name"]].parse(model, "model."),
-            train=Train.parse(request.get("train", {}), "train."),
-        )
-
-
-class Job(Settings):
-    """Every setting of a run, with nothing left to choose."""
-
-    blend: list[Member]
-    finish: Finish
-
-    def as_request(self) -> dict[str, Any]:
-        """The form that `--job` reads."""
-        whole = self.model_dump(mode="json")
-        return {**whole.pop("blend")[0], **whole} if len(self.blend) == 1 else whole
+class ModelSettings(Settings):
+    name: str

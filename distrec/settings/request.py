@@ -3,49 +3,60 @@
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
 from distrec import storage
 from distrec.errors import DistrecError
-from distrec.settings.base import unknown
+from distrec.settings.base import Settings, unknown
 from distrec.settings.job import Train
-from distrec.settings.models import MODEL_SETTINGS
 from distrec.settings.trees import merge, nested
 
-Request = dict[str, Any]
 _DEEPEST = 20
+
+
+class MemberRequest(Settings):
+    """The settings that are asked of one model. Their names and values are its to check."""
+
+    model: dict[str, Any] = {}
+    train: dict[str, Any] = {}
+
+
+class Request(MemberRequest):
+    """Settings outside `blend` apply to all of its members."""
+
+    finish: dict[str, Any] = {}
+    blend: list[MemberRequest] = []
+
+    @classmethod
+    def of(cls, *layers: Mapping[str, Any]) -> Self:
+        """From nested or dotted settings. Later layers win."""
+        tree = _grouped(merge(*map(nested, layers)), cls)
+        if not isinstance(members := tree.get("blend", []), list):
+            raise DistrecError("blend must be a list, with model and train settings for each.")
+        return cls.parse(tree | {"blend": [_grouped(each, MemberRequest) for each in members]})
+
+    def tree(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
+
+    def members(self) -> list[MemberRequest]:
+        return [
+            MemberRequest(model=own.model | self.model, train=own.train | self.train)
+            for own in self.blend or [MemberRequest()]
+        ]
 
 
 def make_request(
     job: storage.Location | None, model: str | None, settings: Mapping[str, Any]
 ) -> Request:
     """Lay `--model` and dotted settings over a job file."""
-    request = read_job_file(job) if job else {}
-    named = request.get("model", {}).get("name") if isinstance(request.get("model"), dict) else None
-    if model and (named not in (None, model) or "blend" in request):
-        raise DistrecError(f"{job} already says what to train. Leave out --model {model}.")
-    if "space" in request:
+    if "space" in (content := read_job_file(job) if job else {}):
         raise DistrecError(f"{job} is a sweep. Run it with distrec tune.")
-    return check_request(
-        merge(request, {"model": {"name": model}} if model else {}, nested(settings))
-    )
-
-
-def check_request(request: Request) -> Request:
-    _check_groups(request, ["model", "train", "finish", "blend"])
-    if not isinstance(request.get("blend", []), list):
-        raise DistrecError("blend must be a list, with model and train settings for each member.")
-    for member in request.get("blend", []):
-        _check_groups(member, ["model", "train"])
-    return request
-
-
-def member_requests(request: Request) -> list[Request]:
-    """What is asked of each member. Settings outside `blend` apply to all of them."""
-    shared = {group: request.get(group, {}) for group in ("model", "train")}
-    return [merge(nested(member), shared) for member in request.get("blend") or [{}]]
+    filed = Request.of(content)
+    if model and (filed.model.get("name", model) != model or filed.blend):
+        raise DistrecError(f"{job} already says what to train. Leave out --model {model}.")
+    return Request.of(content, {"model.name": model} if model else {}, settings)
 
 
 def with_shortcuts(
@@ -103,13 +114,13 @@ def _parse_yaml(text: str | bytes, where: str) -> Any:
         raise DistrecError(f"{where} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def _check_groups(request: Any, groups: list[str]) -> None:
-    if not isinstance(request, dict):
-        raise DistrecError(f"{request!r} is not a blend member. Give it model: and train: groups.")
-    for group, settings in nested(request).items():
-        if group not in groups:
-            names = {f"train.{name}" for name in Train.model_fields}
-            names |= {f"model.{name}" for s in MODEL_SETTINGS.values() for name in s.model_fields}
-            raise unknown("setting", group, sorted(names) + groups)
+def _grouped(tree: Any, kind: type[MemberRequest]) -> dict[str, Any]:
+    if not isinstance(tree, dict):
+        raise DistrecError(f"{tree!r} is not a blend member. Give it model: and train: groups.")
+    for group, settings in (tree := nested(tree)).items():
+        if group not in kind.model_fields:
+            meant = f"{'train' if group in Train.model_fields else 'model'}.{group}"
+            raise unknown("setting", group, [meant, *kind.model_fields])
         if group != "blend" and not isinstance(settings, dict):
-            raise DistrecError(f"{group} is a group of settings. Name one, as in model.name=revae.")
+            raise DistrecError(f"{group} is a group of settings. Name one, as in train.lr=0.001.")
+    return tree

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from torch import Tensor, nn
 from upath import UPath
 
-from distrec.inference.metrics import Figures
-from distrec.inference.tensors import load_tree, save_tree
+from distrec.runs.tensors import load_tree, save_tree
+from distrec.scoring.metrics import Metrics
 from distrec.training.logs import Record
 
 _COST = 0.05  # the share of the time that checkpoints after epochs may take
@@ -42,7 +42,7 @@ class Position:
     workers: int = 1  # the deal of rows that `step` counts in
     put_back_from: int | None = None  # the epoch at which validation was put back
     best_epoch: int = 0
-    best: Figures = field(default_factory=dict)
+    best: Metrics = field(default_factory=dict)
     totals: Totals = field(default_factory=Totals)
     records: list[Record] = field(default_factory=list)
 

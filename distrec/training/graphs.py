@@ -9,10 +9,10 @@ from torch import Tensor
 
 from distrec.data.rows import Rows
 from distrec.kernels.pattern import Pattern
-from distrec.models.base import Loss, Phase
-from distrec.models.batch import Batch, sent
-from distrec.training.optimiser import Optimiser
-from distrec.training.slots import Slot
+from distrec.layers.batch import Batch, sent
+from distrec.layers.optimiser import Loss, Optimiser
+from distrec.layers.optimiser_state import OptimiserState
+from distrec.models.base import Phase
 
 Step = Callable[[Batch], Iterable[Loss]]
 Capture = Callable[[Callable[[], None]], Callable[[], None]]
@@ -30,7 +30,7 @@ def padded(rows: Rows) -> list[Tensor]:
     """ids, indptr, cols, vals and padding, with the entries rounded up to two or three times 2^k.
 
     The padding joins the last row. It repeats the batch's own columns, so that it touches no
-    other row of a table.
+    other row of a layer.
     """
     count = len(rows.cols)
     unit = 1 << max(count.bit_length() - 2, 0)
@@ -45,35 +45,37 @@ class Graph:
 
     def __init__(self, step: Step, optimiser: Optimiser, capture: Capture) -> None:
         self.step, self.optimiser, self.capture = step, optimiser, capture
-        self.slots: list[Slot] = []  # in the order of their updates
+        self.states: list[OptimiserState] = []  # in the order of their updates
         self.replay: Callable[[], None] | None = None
 
     def __call__(self, parts: list[Tensor], rate: float) -> list[Tensor]:
-        if not self.slots:
-            self.buffers, rules = parts, []
+        if not self.states:
+            self.buffers, coefficients = parts, []
 
-            def noted(slot: Slot) -> Tensor:
-                self.slots.append(slot)
-                rules.append(sent(torch.tensor(slot.next_rule(rate)), parts[0].device))
-                return rules[-1]
+            def noted(state: OptimiserState) -> Tensor:
+                self.states.append(state)
+                coefficients.append(
+                    sent(torch.tensor(state.next_coefficients(rate)), parts[0].device)
+                )
+                return coefficients[-1]
 
             self._launch(noted)
-            self.rules = torch.stack(rules)
+            self.coefficients = torch.stack(coefficients)
             return self.values
         if self.replay is None:
-            each = iter(self.rules)
-            self.replay = self.capture(lambda: self._launch(lambda slot: next(each)))
-        numbers = torch.tensor([slot.next_rule(rate) for slot in self.slots])
-        self.rules.copy_(sent(numbers, self.rules.device))
+            each = iter(self.coefficients)
+            self.replay = self.capture(lambda: self._launch(lambda state: next(each)))
+        latest = torch.tensor([state.next_coefficients(rate) for state in self.states])
+        self.coefficients.copy_(sent(latest, self.coefficients.device))
         for buffer, part in zip(self.buffers, parts, strict=True):
             buffer.copy_(part)
         self.replay()
         return self.values
 
-    def _launch(self, rule_of: Callable[[Slot], Tensor]) -> None:
+    def _launch(self, coefficients_of: Callable[[OptimiserState], Tensor]) -> None:
         ids, indptr, cols, vals, padding = self.buffers
         losses = self.step(Batch(ids, Pattern(indptr, cols, padding), vals))
-        self.values = [self.optimiser.descend(loss, rule_of) for loss in losses]
+        self.values = [self.optimiser.descend(loss, coefficients_of) for loss in losses]
 
 
 class Stepper:

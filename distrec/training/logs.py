@@ -9,7 +9,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from upath import UPath
 
 from distrec import storage
-from distrec.inference.run import read_records, write_records
+from distrec.runs.run import read_records, write_records
 
 Record = dict[str, Any]
 """One epoch's line of `metrics.jsonl`."""

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -13,15 +13,15 @@ from distrec import storage
 from distrec.data.rows import Rows, Split
 from distrec.data.shards import write_parquet
 from distrec.errors import DivergedError, Stopped
-from distrec.inference.metrics import Figures, loss_sign
-from distrec.inference.run import MemberFolder, MemberSummary
-from distrec.inference.tensors import save_tree
+from distrec.layers.optimiser import Optimiser
 from distrec.models.base import Model, Phase
 from distrec.models.scorer import Scorer
+from distrec.runs.run import MemberFolder, MemberSummary
+from distrec.runs.tensors import save_tree
+from distrec.scoring.metrics import Metrics, loss_sign
 from distrec.training.checkpoint import Checkpoints, Position, Totals
 from distrec.training.graphs import Stepper
 from distrec.training.logs import Log
-from distrec.training.optimiser import Optimiser
 from distrec.training.schedule import learning_rate, put_back_epochs
 from distrec.training.status import Meter, Observer
 from distrec.training.validation import Validator
@@ -48,7 +48,7 @@ class Loop:
         self.leads = self.context.group.rank == 0
         self.searching_epochs = self.train.epochs - put_back_epochs(self.train)
         self.validator = Validator(self.context, ranks)
-        self.optimiser = Optimiser(model, self.train, self.context.group)
+        self.optimiser = Optimiser(model, model.parameter_options, self.train, self.context.group)
         self.stepper = Stepper(self.optimiser, self.context.device, self.train.graphs)
         self.checkpoints = Checkpoints(files.checkpoint, self.train.checkpoint_seconds)
         self.at = Position(workers=self.context.group.size)
@@ -70,20 +70,27 @@ class Loop:
         self.context.up_to, at = put_back, self.at
         while at.epoch < (at.put_back_from or 0) + put_back_epochs(self.train):
             self._epoch()
-        reads = max(put_back, Split.VALID) if self.validator.ranks else put_back
-        scorer = replace(self._scorer(), reads=int(reads))
+        # Ranking reads validation as history, unless that lies in the test period.
+        reads_valid = self.validator.ranks and self.context.dataset.validated_period is None
+        scorer = self._scorer()
         if self.leads:
-            save_tree(self.files.scorer, scorer)
+            save_tree(self.files.scorer, scorer.state_dict())
             save_tree(self.files.weights, dict(self.model.named_parameters()))
-            summary = MemberSummary(best_epoch=at.best_epoch, validation=at.best, learned=put_back)
+            summary = MemberSummary(
+                model=self.model.settings.model_dump(mode="json"),
+                ranks=self.validator.ranks,
+                best_epoch=at.best_epoch,
+                validation=at.best,
+                learned=put_back,
+                reads=max(put_back, Split.VALID) if reads_valid else put_back,
+            )
             storage.write_json(self.files.summary, summary.model_dump())
             storage.remove(self.files.checkpoint)
             storage.remove_drafts(self.files.folder)
 
     def save(self) -> None:
         if self.leads:
-            sums = [tensor.sum().float().cpu() for tensor in self.model.state_dict().values()]
-            self._finite(torch.stack(sums).sum())
+            self._check_weights()
             self.checkpoints.save(self.at, self.model, self.optimiser, self.best)
 
     def _resume(self) -> None:
@@ -95,6 +102,7 @@ class Loop:
 
     def _epoch(self) -> None:
         at = self.at
+        self.model.train()
         for index, phase in enumerate(self.model.phases()):
             if index >= at.phase:
                 self._phase(phase)
@@ -115,9 +123,9 @@ class Loop:
 
     def _phase(self, phase: Phase) -> None:
         at, totals, context = self.at, self.at.totals, self.context
-        steps = context.feed.steps(phase.table, phase.batch_size)
+        steps = context.feed.steps(phase.view, phase.batch_size)
         seed = self.train.seed, at.epoch, at.phase
-        batches = context.feed.batches(phase.table, context.up_to, phase.batch_size, seed)
+        batches = context.feed.batches(phase.view, context.up_to, phase.batch_size, seed)
         losses, asked = torch.zeros((), device=context.device), time.perf_counter()
         for rows in islice(batches, at.step, None):
             totals.waiting += time.perf_counter() - asked
@@ -150,8 +158,8 @@ class Loop:
         at.totals.updates += bool(values)
         return sum(values[:1]) + sum(0 * value for value in values[1:])
 
-    def _validate(self) -> Figures:
-        figures, metric = self.validator.figures(self._scorer()), self.validator.metric
+    def _validate(self) -> Metrics:
+        figures, metric = self.validator.metrics(self._scorer()), self.validator.metric
         self._finite(torch.tensor(sum(figures.values())))
         sign = loss_sign(metric)
         if figures and sign * figures[metric] < sign * self.at.best.get(metric, sign * np.inf):
@@ -173,19 +181,21 @@ class Loop:
             self.model.load_state_dict(self.best)
         self.best, self.at.best_epoch = {}, self.at.best_epoch or self.at.epoch
         scorer = self._scorer()
-        panel = self.validator.panel_scorer(scorer)
         predictions = None if self.validator.ranks else self.validator.predictions(scorer)
         if self.leads:
-            save_tree(self.files.panel, panel)
+            save_tree(self.files.validated_scorer, scorer.state_dict())
             if predictions is not None:
                 write_parquet(self.files.predictions, predictions)
         self.at.put_back_from = self.at.epoch
 
     @torch.no_grad()
     def _scorer(self) -> Scorer:
-        scorer = self.model.scorer()
-        self._finite(scorer.items.sum())
-        return scorer
+        self._check_weights()
+        return self.model.eval().scorer()
+
+    def _check_weights(self) -> None:
+        sums = (tensor.sum().float().cpu() for tensor in self.model.state_dict().values())
+        self._finite(sum(sums, torch.zeros(())))
 
     def _finite(self, value: Tensor) -> float:
         if value.isfinite():

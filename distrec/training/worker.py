@@ -1,23 +1,36 @@
-"""One worker's part in a plan. The only worker of a local run does just the same."""
+"""One worker's part in a job. The only worker of a local run does just the same."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import torch
 
-from distrec.data.feed import Feed
+from distrec.data.dataset import Dataset
+from distrec.data.feed import Feed, ShardReader, read_here
 from distrec.data.rows import Split
 from distrec.errors import DistrecError
-from distrec.inference.run import INTEREST
-from distrec.inference.tensors import save_tree
 from distrec.models.base import Context
 from distrec.models.baseline import fit_baseline
-from distrec.models.catalogue import MODELS
-from distrec.models.group import Group
+from distrec.parallel.group import Group
+from distrec.runs.run import Run
+from distrec.runs.tensors import save_tree
+from distrec.training.job import Job
 from distrec.training.logs import Log
 from distrec.training.loop import Controls, Loop
-from distrec.training.plan import Plan
+from distrec.training.memory import check_fits
 from distrec.training.warm_start import warm_start
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What a process has to train with."""
+
+    device: torch.device
+    memory: float  # bytes
+    controls: Controls
+    group: Group = field(default_factory=Group)
+    read: ShardReader = read_here
 
 
 def local_device(asked: str) -> torch.device:
@@ -44,13 +57,19 @@ def _gpu_failures_explained() -> Iterator[None]:
 
 
 @_gpu_failures_explained()
-def work(plan: Plan, feed: Feed, group: Group, device: torch.device, controls: Controls) -> None:
-    """Train each member that is not trained yet."""
-    run = plan.run
-    waiting = {n: m for n, m in plan.members.items() if not run.member(n).summary.exists()}
+def work(
+    job: Job, dataset: Dataset, run: Run, worker: Worker, init: Run | None, trial: bool
+) -> None:
+    """Train each member that is not trained yet. A trial stops once its best epoch is known."""
+    dataset = Dataset(dataset.folder, hide_test=not job.finish.refit)
+    check_fits(job, dataset, worker.memory)
+    group, device = worker.group, worker.device
+    feed = Feed(dataset, worker.read, group.rank, group.size)
+    members = job.main if trial else job.members
+    waiting = {n: m for n, m in members.items() if not run.member(n).summary.exists()}
     baseline = final = fit_baseline(feed, group, Split.TRAIN)
-    last = max(map(plan.last_split, plan.members.values()))
-    if last > Split.TRAIN and not plan.trial:
+    last = max(map(job.last_split, members.values()))
+    if last > Split.TRAIN and not trial:
         final = fit_baseline(feed, group, last, baseline)
     if group.rank == 0:
         save_tree(run.baselines, {"validation": baseline, "final": final})
@@ -60,15 +79,15 @@ def work(plan: Plan, feed: Feed, group: Group, device: torch.device, controls: C
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             torch.default_generator.manual_seed(member.train.seed)
             context = Context(feed, group, device, baseline, member.train)
-            model = MODELS[member.model.name](member.model, context).to(device)
-            if plan.init and name in plan.init.manifest.members:
-                warm_start(model, plan.init, name)
-            lines = files.folder / run.metrics.name if name == INTEREST else run.metrics
-            ranks = name == INTEREST or feed.dataset.manifest.feedback == "implicit"
-            loop = Loop(model, ranks, files, Log(lines, run.tensorboard, name), controls)
+            model = member.kind(member.model, context).to(device)
+            if init and name in init.manifest.members:
+                warm_start(model, init, name)
+            lines = run.metrics if name in job.main else files.folder / run.metrics.name
+            log = Log(lines, run.tensorboard, name)
+            loop = Loop(model, member.ranks, files, log, worker.controls)
             loop.find_best()
-            if plan.trial:
+            if trial:
                 loop.save()
             else:
-                loop.finish(plan.last_split(member))
+                loop.finish(job.last_split(member))
         del model, loop

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from distrec import storage
+from distrec.data.dataset import Dataset
+from distrec.data.rows import Split
 from distrec.errors import DistrecError
-from distrec.inference.finish import finish_run
-from distrec.inference.run import INTEREST, Run, read_records, write_records
+from distrec.runs.run import Run, read_records, write_records
 from distrec.settings.job import Finish
+from distrec.training.finish import finish_run
 from distrec.workflows.defaults import unique_names
 from distrec.workflows.resume import check_free
 
@@ -17,7 +19,7 @@ def blend(locations: Sequence[storage.Location], out: storage.Location) -> Run:
         raise DistrecError("A blend needs at least two runs.")
     check_free(result.folder)
     for run in runs[1:]:
-        if run.manifest.data.fingerprint != runs[0].manifest.data.fingerprint:
+        if _identity(run) != _identity(runs[0]):
             raise DistrecError(
                 f"{run.folder} and {runs[0].folder} differ in their ratings or their splits, so "
                 "their validation predictions cannot be compared. Train both on one dataset."
@@ -25,11 +27,12 @@ def blend(locations: Sequence[storage.Location], out: storage.Location) -> Run:
     worded = [run for run in runs if run.manifest.data.words]
     if len({run.manifest.data.text_fingerprint for run in worded}) > 1:
         raise DistrecError("These runs have different item text. Train them on one dataset.")
-    sources = [(run, name) for run in runs for name in run.manifest.members if name != INTEREST]
+    sources = [(run, name) for run in runs for name in run.manifest.main]
+    # Members that only help to rank are all alike, so one run's are enough.
+    others = [[(r, n) for n in r.manifest.members if n not in r.manifest.main] for r in runs]
+    sources += next(filter(None, others), [])
     names = unique_names([name.partition("-")[0] for _, name in sources])
     members = dict(zip(names, sources, strict=True))
-    if helped := [run for run in runs if INTEREST in run.manifest.members]:
-        members[INTEREST] = helped[0], INTEREST
     records = []
     for name, (run, old_name) in members.items():
         for file in storage.contents(run.member(old_name).folder):
@@ -42,3 +45,9 @@ def blend(locations: Sequence[storage.Location], out: storage.Location) -> Run:
     finish = Finish(times=any(run.manifest.weights.timed for run in runs))
     finish_run(result, list(members), {"runs": [run.manifest.job for run in runs]}, finish)
     return result
+
+
+def _identity(run: Run) -> tuple[str, int, int]:
+    """A run that was refitted also knows the users and items of a test period."""
+    data = Dataset(run.data, hide_test=run.manifest.learned < Split.TEST).manifest
+    return data.fingerprint, data.users, data.items

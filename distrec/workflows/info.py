@@ -11,8 +11,8 @@ def info(location: storage.Location) -> dict[str, Any]:
     folder = storage.locate(location)
     if Dataset.is_at(folder):
         return {"kind": "dataset", **Dataset(folder).manifest.model_dump()}
-    from distrec.inference.run import Run
-    from distrec.inference.sweep import Sweep
+    from distrec.runs.run import Run
+    from distrec.runs.sweep import Sweep
 
     run, sweep = Run(folder), Sweep(folder)
     if sweep.description.exists():
@@ -24,5 +24,5 @@ def info(location: storage.Location) -> dict[str, Any]:
     if not run.is_finished and not run.plan.exists():
         raise DistrecError(f"{location} is not a dataset, a run or a sweep. Check the path.")
     run.check_files()
-    sizes = run.manifest.data.model_dump(include={"users", "items", "ratings"})
-    return {"kind": "run", **sizes, **run.manifest.model_dump()}
+    sizes = run.manifest.data.model_dump(include={"users", "items", "ratings", "events", "test"})
+    return {"kind": "run", **sizes, **run.manifest.model_dump(mode="json")}

@@ -9,14 +9,14 @@ import pyarrow as pa
 from upath import UPath
 
 from distrec import storage
+from distrec.data.numbered import NumberedEvents
 from distrec.data.reading.later import LaterReader
 from distrec.errors import DistrecError
-from distrec.inference import lists, predictions
-from distrec.inference.feedback import Feedback
-from distrec.inference.output import write_table
-from distrec.inference.recommender import Recommender
-from distrec.inference.run import MANIFEST, Run
-from distrec.inference.served import Served
+from distrec.progress import Progress
+from distrec.runs.run import MANIFEST, Run
+from distrec.serving import audience, lists, predictions
+from distrec.serving.output import write_table
+from distrec.serving.recommender import Recommender
 from distrec.settings.compute import Compute
 
 Scored = tuple[pa.Table, Counter[str]]
@@ -34,14 +34,13 @@ def output_file(out: storage.Location, run: Run, *inputs: Any) -> UPath:
 
 
 def write_predictions(
-    model: Recommender, pairs: Any, history: Any, reading: LaterReader, out: UPath, compute: Compute
+    model: Recommender, pairs: Any, history: Any, reader: LaterReader, out: UPath, compute: Compute
 ) -> int:
-    tables = model.predictions(pairs, history, reading)
+    tables = model.predictions(pairs, history, reader)
     if compute.workers:
-        counts: Counter[str] = Counter()
-        start = partial(_predictor, model.run.folder, model.read_history(history, reading, counts))
+        start = partial(_predictor, model.run.folder, model.read_history(history, reader))
         tables = _on_ray(
-            model, start, predictions.pair_batches(model.served, pairs, reading), compute, counts
+            model, start, predictions.pair_batches(model, pairs, reader), compute, reader.notes
         )
     return write_table(out, predictions.SCHEMA, tables)
 
@@ -51,15 +50,14 @@ def recommendations(
     users: Any,
     history: Any,
     filters: lists.Filters,
-    reading: LaterReader,
+    reader: LaterReader,
     compute: Compute,
 ) -> Iterator[pa.Table]:
     if not compute.workers or users is not None:
-        return model.recommendations(users, history, filters, reading)
-    counts: Counter[str] = Counter()
-    given = model.read_history(history, reading, counts)
+        return model.recommendations(users, history, filters, reader)
+    given = model.read_history(history, reader)
     start = partial(_lister, model.run.folder, filters, given)
-    return _on_ray(model, start, range(model.served.parts(given)), compute, counts)
+    return _on_ray(model, start, range(audience.parts(model, given)), compute, reader.notes)
 
 
 def _on_ray(
@@ -67,40 +65,40 @@ def _on_ray(
     start: Callable[[], Callable[[Any], Scored]],
     tasks: Iterable[Any],
     compute: Compute,
-    counts: Counter[str],
+    notes: Counter[str],
 ) -> Iterator[pa.Table]:
-    from distrec.distributed.cluster import check_visible, connected
+    from distrec.distributed.cluster import check_visible, connected, with_plugins
     from distrec.distributed.placement import place
     from distrec.distributed.scoring import map_on_workers
 
     with connected():
         placement = place(compute.model_copy(update={"device": "cpu"}), 0, model.progress.note)
         check_visible(model.run.folder / MANIFEST)
-        for table, more in map_on_workers(start, tasks, placement):
-            counts.update(more)
+        for table, more in map_on_workers(with_plugins(start), tasks, placement):
+            notes.update(more)
             yield table
-    model.tell(counts)
+    model.tell(notes)
 
 
-def _predictor(folder: UPath, history: Feedback | None) -> Callable[[pa.Table], Scored]:
-    served = Served(Run(folder))
+def _predictor(folder: UPath, history: NumberedEvents | None) -> Callable[[pa.Table], Scored]:
+    model = Recommender(Run(folder), Progress())
 
     def predict(pairs: pa.Table) -> Scored:
-        counts: Counter[str] = Counter()
-        return predictions.predict(served, pairs, history, counts), counts
+        notes: Counter[str] = Counter()
+        return predictions.predict(model, pairs, history, notes), notes
 
     return predict
 
 
 def _lister(
-    folder: UPath, filters: lists.Filters, history: Feedback | None
+    folder: UPath, filters: lists.Filters, history: NumberedEvents | None
 ) -> Callable[[int], Scored]:
-    served = Served(Run(folder))
-    lister = lists.Lister(served, filters)
+    model = Recommender(Run(folder), Progress())
+    lister = lists.Lister(model, filters)
 
     def list_part(part: int) -> Scored:
-        counts: Counter[str] = Counter()
-        tables = [lister.lists(audience, counts) for audience in served.part(part, history)]
-        return pa.concat_tables([lists.SCHEMA.empty_table(), *tables]), counts
+        notes: Counter[str] = Counter()
+        tables = [lister.lists(each, notes) for each in audience.part(model, history, part)]
+        return pa.concat_tables([lists.SCHEMA.empty_table(), *tables]), notes
 
     return list_part

@@ -7,9 +7,9 @@ from typing import Any
 
 from distrec import storage
 from distrec.errors import require
-from distrec.inference.metrics import loss_sign
-from distrec.inference.sweep import Sweep, Trial
 from distrec.progress import Progress
+from distrec.runs.sweep import Sweep, Trial
+from distrec.scoring.metrics import loss_sign
 from distrec.settings.sweep import Axis, Search
 
 optuna = require("optuna", "ray")

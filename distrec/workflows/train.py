@@ -12,25 +12,20 @@ import yaml
 from upath import UPath
 
 from distrec import storage
-from distrec.data.dataset import Dataset, table_folder
+from distrec.data.dataset import MANIFEST, Dataset, table_folder
 from distrec.data.extend import extend
-from distrec.data.feed import Feed
-from distrec.data.rows import Split
 from distrec.errors import DistrecError
-from distrec.inference.finish import finish_run
-from distrec.inference.metrics import loss_sign
-from distrec.inference.run import FORMAT, INTEREST, Run
-from distrec.models.group import Group
 from distrec.progress import Progress
+from distrec.runs.run import FORMAT, Run
+from distrec.scoring.metrics import loss_sign
 from distrec.settings.compute import Compute
-from distrec.settings.job import Job
 from distrec.settings.request import Request
-from distrec.settings.trees import merge
+from distrec.training.finish import finish_run
+from distrec.training.job import Job
 from distrec.training.loop import Controls
-from distrec.training.plan import Plan
-from distrec.training.sizing import check_fits, memory_of, needs_of
+from distrec.training.memory import check_fits, memory_of
 from distrec.training.status import show
-from distrec.training.worker import local_device, work
+from distrec.training.worker import Worker, local_device, work
 from distrec.workflows import defaults
 from distrec.workflows.prepare import dataset_from
 from distrec.workflows.resume import check_free, check_same, fingerprints
@@ -69,37 +64,52 @@ def train(
         )
         if earlier:
             scratch = UPath(stack.enter_context(tempfile.TemporaryDirectory(prefix="distrec-")))
-            learned = Split(earlier.manifest.learned)
-            dataset, in_place = extend(dataset, earlier.dataset, learned, scratch), False
+            dataset, in_place = (
+                extend(dataset, earlier.dataset, earlier.manifest.learned, None, scratch),
+                False,
+            )
         job = claim(run, dataset, request, compute, earlier)
         if run.is_finished:
             progress.note(f"{out} already holds this run, finished.")
             return run
         if not Dataset.is_at(run.data):
             dataset.copy_to(run.data)
-        members = defaults.named_members(job, dataset)
-        plan = Plan(run, dataset if in_place else run.dataset, members, job.finish.refit, earlier)
         controls = Controls(partial(show, progress))
         stack.callback(progress.clear)
         with stopping_on_sigterm(controls):
-            execute(plan, compute, controls)
+            execute(job, dataset if in_place else run.dataset, run, compute, controls, earlier)
     storage.remove(table_folder(run.data, "items"))
-    finish_run(run, list(members), job.as_request(), job.finish)
+    finish_run(run, list(job.members), job.tree(), job.finish)
     _compare_with_baseline(run, progress)
     return run
 
 
-def execute(plan: Plan, compute: Compute, controls: Controls) -> None:
-    """Train a plan's members, in this process or on the cluster that it is connected to."""
-    for member in plan.members.values():
-        for table in needs_of(member, plan.dataset).tables:
-            plan.dataset.table(table)  # item rows are made on first need, once
+def execute(
+    job: Job,
+    dataset: Dataset,
+    run: Run,
+    compute: Compute,
+    controls: Controls,
+    init: Run | None = None,
+    trial: bool = False,
+) -> None:
+    """Train a job's members, in this process or on the cluster that it is connected to."""
+    if any(member.kind.reads_item_rows(member.model) for member in job.members.values()):
+        dataset.table("items")  # they are made on first need, once
+    task = partial(work, job, dataset, run, init=init, trial=trial)
     if compute.workers:
         from distrec.distributed.train import train_on_ray
 
-        train_on_ray(plan, compute, controls)
+        train_on_ray(task, [dataset.folder / MANIFEST, run.plan], compute, controls)
     else:
-        work(plan, Feed(plan.dataset), Group(), local_device(compute.device), controls)
+        device = local_device(compute.device)
+        task(Worker(device, memory_of(device), controls))
+
+
+def memory_here(compute: Compute) -> int:
+    """This machine's memory, or its GPU's if that may be used and has less."""
+    devices = {"cpu", "cpu" if compute.device == "cpu" else "auto"}
+    return min(memory_of(local_device(each)) for each in devices)
 
 
 @contextmanager
@@ -118,29 +128,23 @@ def claim(
     run: Run, dataset: Dataset, request: Request, compute: Compute, earlier: Run | None
 ) -> Job:
     """The job to run. A folder that has one already must be for the same data and settings."""
-    job = defaults.choose_job(request, dataset, compute.device)
-    identity = fingerprints(dataset) | {
-        "init": earlier.manifest.data.fingerprint if earlier else None
-    }
+    choose = partial(defaults.choose_job, dataset=dataset, memory=memory_here(compute))
+    identity = fingerprints(dataset) | {"init": earlier and earlier.manifest.data.fingerprint}
+    job = choose(request)
     if run.plan.exists():
         stored = storage.read_manifest(run.plan, FORMAT)
         check_same(run.folder, stored["identity"], identity)
-        if stored["request"] == request:  # defaults may differ on another machine
-            return Job.model_validate(stored["job"])
+        before = choose(Request.of(stored["job"]))
+        if Request.of(stored["request"]) == request:  # defaults may differ on another machine
+            return before
         if storage.contents(run.folder / "members") or run.is_finished:
-            check_same(run.folder, Job.model_validate(stored["job"]).as_request(), job.as_request())
+            check_same(run.folder, before.tree(), job.tree())
     if not compute.workers:
-        for member in job.blend:
-            check_fits(member, dataset, memory_of(local_device(compute.device)))
-    plan = {
-        "format": FORMAT,
-        "identity": identity,
-        "request": request,
-        "job": job.model_dump(mode="json"),
-    }
+        check_fits(job, dataset, memory_of(local_device(compute.device)))
+    plan = {"format": FORMAT, "identity": identity, "request": request.tree(), "job": job.tree()}
     storage.write_json(run.plan, plan)
     storage.write_text(
-        run.job, yaml.safe_dump(job.as_request(), sort_keys=False, default_flow_style=None)
+        run.job, yaml.safe_dump(job.tree(), sort_keys=False, default_flow_style=None)
     )
     return job
 
@@ -152,12 +156,12 @@ def _continued(earlier: Run, request: Request) -> Request:
         raise DistrecError(
             f"{earlier.folder} is a blend of runs. Go on from each, then blend them."
         )
-    if "blend" in request:
+    if request.blend:
         return request
     members = []
     for member in job.get("blend", [job]):
         train, name = member["train"], member["model"]["name"]
-        if request.get("model", {}).get("name", name) != name:
+        if request.model.get("name", name) != name:
             raise DistrecError(
                 f"{earlier.folder} holds {name}, and --init goes on with that model."
             )
@@ -166,7 +170,9 @@ def _continued(earlier: Run, request: Request) -> Request:
             epochs = max(round(train["epochs"] * _INIT_EPOCHS), min(train["epochs"], 3))
             shorter = {"epochs": epochs, "lr": train["lr"] * _INIT_RATE, "schedule": "one-cycle"}
         members.append({"model": member["model"], "train": train | shorter})
-    return merge({"blend": members, "finish": job["finish"] | {"refit": False}}, request)
+    return Request.of(
+        {"blend": members, "finish": job["finish"] | {"refit": False}}, request.tree()
+    )
 
 
 def _compare_with_baseline(run: Run, progress: Progress) -> None:
@@ -177,9 +183,9 @@ def _compare_with_baseline(run: Run, progress: Progress) -> None:
         progress.note("There was nothing to validate on, so the last epoch was kept.")
     for metric in list(manifest.validation)[:1]:
         plain, sign = manifest.baseline[metric], loss_sign(metric)
-        for name, member in manifest.members.items():
+        for name, member in manifest.main.items():
             figure = member.validation.get(metric)
-            if name != INTEREST and figure is not None and sign * figure >= sign * plain:
+            if figure is not None and sign * figure >= sign * plain:
                 progress.note(
                     f"{name} does not beat {baseline}: its validation {metric.upper()} is "
                     f"{figure:.4f}, against {plain:.4f}."

@@ -6,22 +6,18 @@ from distrec import storage
 from distrec.data.dataset import Dataset
 from distrec.distributed.tune import Report
 from distrec.errors import DistrecError, DivergedError
-from distrec.inference.metrics import loss_sign
-from distrec.inference.run import Run, read_records
-from distrec.inference.sweep import FORMAT, Sweep, Trial
 from distrec.progress import Progress
+from distrec.runs.run import Run, read_records
+from distrec.runs.sweep import FORMAT, Sweep, Trial
+from distrec.scoring.metrics import loss_sign
 from distrec.settings.compute import Compute
-from distrec.settings.job import Job
 from distrec.settings.request import Request
-from distrec.settings.trees import merge, nested
+from distrec.training.job import Job
 from distrec.training.loop import Controls
-from distrec.training.plan import Plan
 from distrec.training.schedule import put_back_epochs
-from distrec.training.sizing import check_fits, memory_of
 from distrec.training.status import Status
-from distrec.training.worker import local_device
 from distrec.workflows import defaults
-from distrec.workflows.train import claim, execute, train
+from distrec.workflows.train import claim, execute, memory_here, train
 
 
 @dataclass(frozen=True)
@@ -35,8 +31,8 @@ class Trials:
     keep: bool
 
     def job(self, trial: Trial) -> Job:
-        request = merge(self.request, nested(trial.settings))
-        return defaults.choose_job(request, self.dataset, self.compute.device)
+        request = Request.of(self.request.tree(), trial.settings)
+        return defaults.choose_job(request, self.dataset, memory_here(self.compute))
 
     def run(self, trial: Trial, report: Report) -> None:
         metric, run = self.sweep.describe()["metric"], self.sweep.trial_run(trial.number)
@@ -57,13 +53,10 @@ class Trials:
 
         trial = self.sweep.trial(trial.number)
         try:
-            (member,) = self.job(trial).blend
+            (member,) = (job := self.job(trial)).main.values()
             epochs = member.train.epochs - put_back_epochs(member.train)
-            if not self.compute.workers:
-                check_fits(member, self.dataset, memory_of(local_device(self.compute.device)))
-            storage.write_json(run.plan, {"format": FORMAT, "job": member.model_dump(mode="json")})
-            plan = Plan(run, self.dataset, {member.model.name: member}, trial=True)
-            execute(plan, self.compute, Controls(observe))
+            storage.write_json(run.plan, {"format": FORMAT, "job": member.tree()})
+            execute(job, self.dataset, run, self.compute, Controls(observe), trial=True)
             if self.keep:
                 self.finish(trial, self.sweep.kept_run(trial.number))
             trial.status = "finished"
@@ -76,7 +69,7 @@ class Trials:
     def finish(self, trial: Trial, run: Run) -> None:
         """Make a run of a trial. It goes on from the trial's checkpoint, to put validation back."""
         job, source = self.job(trial), self.sweep.trial_run(trial.number)
-        request, name = job.as_request(), job.blend[0].model.name
+        request, name = Request.of(job.tree()), next(iter(job.main))
         if not run.plan.exists():
             claim(run, self.dataset, request, self.compute, None)
             storage.copy(source.metrics, run.metrics)

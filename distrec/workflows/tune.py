@@ -8,23 +8,23 @@ from typing import Any
 
 from distrec import storage
 from distrec.data.dataset import MANIFEST, Dataset
-from distrec.distributed.cluster import check_visible, connected, on_a_node
+from distrec.distributed.cluster import check_visible, connected, on_a_node, with_plugins
 from distrec.distributed.placement import Placement, capacity, place
 from distrec.distributed.tune import run_trials
 from distrec.errors import DistrecError
-from distrec.inference.metrics import default_metric
-from distrec.inference.panel import can_validate_ranking
-from distrec.inference.sweep import FORMAT, Sweep
 from distrec.progress import Progress
+from distrec.runs.sweep import FORMAT, Sweep
+from distrec.scoring.metrics import default_metric
+from distrec.scoring.sample import can_validate_ranking
 from distrec.settings.compute import Compute
-from distrec.settings.job import Job
-from distrec.settings.request import Request, check_request, read_job_file
+from distrec.settings.request import Request, read_job_file
 from distrec.settings.sweep import Axis, Search, parse_space
 from distrec.settings.trees import dotted, merge, nested
 from distrec.workflows import defaults
 from distrec.workflows.prepare import dataset_from
 from distrec.workflows.resume import check_free, check_same, fingerprints
 from distrec.workflows.search import Proposer
+from distrec.workflows.train import memory_here
 from distrec.workflows.trials import Trials
 
 _STOPPING = {"asha", "grace", "reduction"}  # like its limits, these may change as a sweep goes on
@@ -47,17 +47,17 @@ def tune(
     with connected():
         each, room = _room(compute, search, progress)
         with dataset_from(source, preparing, implied, progress) as (dataset, in_place):
-            untuned = defaults.choose_job(request, dataset, compute.device, single=True)
-            request = merge({"model": {"name": untuned.blend[0].model.name}}, request)
+            untuned = defaults.choose_job(request, dataset, memory_here(compute), single=True)
+            request = Request.of({"model.name": next(iter(untuned.main))}, request.tree())
             _describe(sweep, dataset, request, space, search)
             if not in_place and not Dataset.is_at(sweep.data):
                 dataset.copy_to(sweep.data)
         dataset = dataset if in_place else Dataset(sweep.data)
         check_visible(dataset.folder / MANIFEST, sweep.description)
-        proposer = Proposer(sweep, space, search, dotted(untuned.as_request()), progress)
+        proposer = Proposer(sweep, space, search, dotted(untuned.tree()), progress)
         trials = Trials(sweep, dataset, request, compute, search.keep)
         if proposer.has_more:
-            run_trials(proposer, trials.run, search, each, search.concurrency or room)
+            run_trials(proposer, with_plugins(trials.run), search, each, search.concurrency or room)
         _finish(sweep, trials, each, progress)
     return sweep
 
@@ -74,14 +74,10 @@ def _read(
         raise DistrecError("A sweep tunes one model. Tune each member, then blend the winners.")
     for key, axis in axes.items():
         for value in axis.choice or [None]:
-            defaults.check_names(check_request(merge(request, nested({key: value}))))
+            defaults.check_names(Request.of(request, {key: value}))
     # The winner is left as it was ranked.
-    base = {"finish": {"calibrate": False}}
-    return (
-        merge(base, request, {"train": {"metric": search.metric} if search.metric else {}}),
-        axes,
-        search,
-    )
+    metric = {"train.metric": search.metric} if search.metric else {}
+    return Request.of({"finish.calibrate": False}, request, metric), axes, search
 
 
 def _room(compute: Compute, search: Search, progress: Progress) -> tuple[Placement, int]:
@@ -97,9 +93,9 @@ def _describe(
     ranks = dataset.manifest.feedback == "implicit"
     description = {
         "format": FORMAT,
-        "metric": request["train"].get("metric") or default_metric(ranks),
+        "metric": request.train.get("metric") or default_metric(ranks),
         **fingerprints(dataset),
-        "job": request,
+        "job": request.tree(),
         "space": {
             key: axis.model_dump(mode="json", exclude_none=True) for key, axis in space.items()
         },
@@ -113,7 +109,7 @@ def _describe(
         )
     if sweep.description.exists():
         stopping = {"search": search.model_dump(include=_STOPPING)}
-        check_same(sweep.folder, merge(sweep.describe(), stopping), description)
+        check_same(sweep.folder, merge(sweep.describe(), stopping, {"format": FORMAT}), description)
     storage.write_json(sweep.description, description)
 
 
@@ -128,12 +124,12 @@ def _finish(sweep: Sweep, trials: Trials, each: Placement, progress: Progress) -
         raise DistrecError(f"No trial finished. See {sweep.leaderboard}. {problem}")
     best = sweep.best
     before = storage.read_manifest(best.plan, FORMAT)["job"] if best.plan.exists() else None
-    if before and Job.model_validate(before) != trials.job(winner):
+    if before and defaults.choose_job(Request.of(before), trials.dataset, 0) != trials.job(winner):
         # More trials have found a better winner. The earlier one is kept.
         count = len(list(sweep.folder.glob("earlier-best-*")))
         earlier = sweep.folder / f"earlier-best-{count + 1}"
         best.folder.fs.mv(best.folder.path, earlier.path, recursive=True)
     progress.note(f"Finishing trial {winner.number} as {best.folder}.")
     # The driver's own node may be too small, or have no GPU.
-    on_a_node(partial(trials.finish, winner, best), each)
+    on_a_node(with_plugins(partial(trials.finish, winner, best)), each)
     storage.copy(best.job, sweep.best_job)

@@ -91,15 +91,27 @@ def test_the_latest_of_repeated_ratings_wins(split):
 
 def test_a_time_split_comes_before_repeats_are_merged(split):
     events = log(("a", "p", 5, "2001-03-01"), ("a", "p", 1, "2001-06-01"))
-    assert own(split(events, test_from="2001-06-01")[0]) == [("a", "p", 5, "train")]
+    assert own(split(events, test_from="2001-06-01")[0]) == [("a", "p", 5, "valid")]
 
 
-def test_a_time_split_puts_train_first(split, ratings):
+def test_a_time_split_is_train_then_validation_then_test(split, ratings):
     found, _ = split(ratings, split="time", test_share=0.2)
     times = found.groupby("split")["time"]
-    assert times.max()["train"] < min(times.min()["valid"], times.min()["test"])
-    assert times.size()["train"] == round(0.8 * len(ratings))
-    assert times.size()["valid"] == pytest.approx(times.size()["test"], rel=0.15)
+    assert times.max()["train"] < times.min()["valid"] < times.max()["valid"] < times.min()["test"]
+    assert times.size()["test"] == round(0.2 * len(ratings))
+    assert times.size()["valid"] == round(0.05 * 0.8 * len(ratings))
+
+
+def test_validation_is_random_where_all_earlier_events_have_one_time(split, ratings):
+    two_days = ratings.assign(timestamp=np.where(ratings.index % 4, "2001-01-01", "2001-01-02"))
+    shares = split(two_days, test_from="2001-01-02")[0]["split"].value_counts(normalize=True)
+    assert shares.to_dict() == pytest.approx({"train": 0.71, "valid": 0.04, "test": 0.25}, abs=0.01)
+
+
+def test_a_validation_files_events_of_the_test_period_are_test(split):
+    valid = log(("a", "p", 2, "2001-01-01"), ("a", "q", 3, "2002-01-01"))[:2]
+    found, _ = split(log(), valid=valid, test_from="2001-06-01")
+    assert own(found) == [("a", "p", 2, "valid"), ("a", "q", 3, "test")]
 
 
 @pytest.mark.parametrize("seed", range(5))

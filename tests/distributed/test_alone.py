@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -41,7 +42,9 @@ def test_an_address_with_no_cluster_is_named(stars, tmp_path):
 
 def test_its_cluster_survives_a_kill_stays_on_loopback_and_ends_on_ctrl_c(stars, tmp_path):
     command = [*DISTREC, "train", stars, "--out", tmp_path, "--workers", "2", "--epochs", "100000"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as driver:
+    # A shell ignores SIGINT in what it starts in the background, and children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as driver:
         assert any("epoch 2/" in line for line in driver.stderr)
         named("ray::RayTrainWorker")[-1].kill()  # the other is left waiting at its pipe
         assert any("Resuming deepae" in line for line in driver.stderr)

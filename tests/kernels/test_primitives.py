@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from distrec.kernels import backend
 from distrec.kernels.dense import Frozen, linear
 from distrec.kernels.pattern import added, merged
-from distrec.models.batch import Batch
+from distrec.layers.batch import Batch
 from tests.support import awkward_rows, rows_of
 from tests.twin import dense
 
@@ -28,7 +28,7 @@ def case(seed, height, columns, device):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("height", "columns", "width"), SHAPES)
 def test_products_match_dense_ones(device, seed, height, columns, width):
-    (_, pattern, vals), ratings, rated = case(seed, height, columns, device)
+    (_, pattern, vals, _), ratings, rated = case(seed, height, columns, device)
     table, hidden = (torch.randn(n, width, device=device) for n in (columns, height))
     close = {"atol": 1e-4, "rtol": 1e-4}
     assert_close(pattern.times(vals, table), ratings @ table, **close)
@@ -44,7 +44,7 @@ def test_rows_of_very_different_lengths(device):
     """Some start and end where the CUDA kernel cuts its pieces, and some lie across the cuts."""
     rated = np.arange(1100) < np.array([0, 256, 0, 0, 1, 1100, 1, 178, 512, 0, 3, 0])[:, None]
     rows = rows_of(np.random.default_rng(0).normal(size=rated.shape), rated)
-    (_, pattern, vals), table = Batch.of(rows, device), torch.randn(1100, 5, device=device)
+    (_, pattern, vals, _), table = Batch.of(rows, device), torch.randn(1100, 5, device=device)
     assert_close(
         pattern.times(vals, table), dense(rows, 1100)[0].to(device) @ table, atol=1e-3, rtol=1e-4
     )
@@ -59,13 +59,15 @@ def test_sorting_is_stable(device, largest):
 def test_the_thread_count_changes_no_result():
     rng = np.random.default_rng(0)
     rated = rng.random((64, 3000)) < rng.random((64, 1)) ** 4
-    _, pattern, vals = Batch.of(rows_of(rng.normal(size=rated.shape), rated))
+    _, pattern, vals, _ = Batch.of(rows_of(rng.normal(size=rated.shape), rated))
     table, hidden, before = torch.randn(3000, 64), torch.randn(64, 64), torch.get_num_threads()
     results = []
     for threads in (1, 2):
         torch.set_num_threads(threads)
         weight, first, second = table.clone(), torch.zeros(3000, 64), torch.zeros(3000, 64)
-        rule = torch.tensor(backend.Rule(True, 0.1, 0.9, keep=0.9, gain=0.1, epsilon=1e-8))
+        rule = torch.tensor(
+            backend.StepCoefficients(True, 0.1, 0.9, keep=0.9, gain=0.1, epsilon=1e-8)
+        )
         backend.backend_for(table).update(
             weight, first, second, pattern.transposed_times(vals, hidden), rule
         )

@@ -8,8 +8,8 @@ from torch.testing import assert_close
 
 import distrec
 from distrec.data.rows import Rows, Split
-from distrec.models.batch import Batch
-from distrec.models.solver import InteractionSolver
+from distrec.layers.batch import Batch
+from distrec.models.cidl.scorer import InteractionSolver
 from tests.support import build_model, rows_of
 from tests.twin import dense
 
@@ -38,7 +38,7 @@ def problem(seed, height=5, width=12, factors=4):
 @pytest.mark.parametrize("seed", range(2))
 def test_a_solve_matches_a_dense_one(device, seed):
     rows, vectors, priors = problem(seed)
-    _, pattern, vals = Batch.of(rows, device)
+    _, pattern, vals, _ = Batch.of(rows, device)
     solver, on_device = InteractionSolver(vectors.to(device), A, B, PRECISION), priors.to(device)
     solved = solver.solve(pattern, vals, on_device, torch.randn_like(on_device), 8)
     expected = [posterior(vectors, *row)[1] for row in zip(*dense(rows, 12), priors, strict=True)]
@@ -48,7 +48,7 @@ def test_a_solve_matches_a_dense_one(device, seed):
 
 def test_the_sampler_matches_the_exact_posterior():
     rows, vectors, priors = problem(0, factors=3)
-    _, pattern, vals = Batch.of(rows.take(np.full(40_000, 2)))
+    _, pattern, vals, _ = Batch.of(rows.take(np.full(40_000, 2)))
     prior = priors[2].expand(40_000, 3)
     draws = InteractionSolver(vectors, A, B, PRECISION).solve(pattern, vals, prior, prior, 6, 0.5)
     matrix, mean = posterior(vectors, *(part[2] for part in dense(rows, 12)), priors[2])
@@ -75,8 +75,8 @@ def test_each_solve_lowers_the_objective(clicks, steps):
     history = [objective()]
     for _ in range(3):
         for phase in model.phases():
-            if phase.table != "text":
-                for rows in feed.batches(phase.table, Split.TRAIN, 50, [0]):
+            if phase.view != "text":
+                for rows in feed.batches(phase.view, Split.TRAIN, 50, [0]):
                     phase.step(Batch.of(rows))
                 history.append(objective())
     assert len(history) == 7
@@ -121,10 +121,10 @@ def test_training_works_when_every_user_has_one_item(ratings, items, tmp_path):
 
 def test_exact_ease_matches_its_closed_form(clicks, tmp_path):
     settings = {"model.l2": 50, "train.put_back": 0, "finish.calibrate": False}
-    served = distrec.train(clicks, tmp_path, model="ease", settings=settings, quiet=True).served
-    rows = Rows.concat(list(served.ratings)).only(Split.TRAIN)
-    x = dense(rows, len(served.item_ids))[1]
+    model = distrec.train(clicks, tmp_path, model="ease", settings=settings, quiet=True)
+    rows = Rows.concat(list(model.events)).only(Split.TRAIN)
+    x = dense(rows, len(model.item_ids))[1]
     inverse = (x.T @ x + 50 * torch.eye(x.shape[1])).inverse()
     expected = x @ (torch.eye(x.shape[1]) - inverse / inverse.diagonal())
-    scores = served.ensemble.scores(served.ensemble.new_users(rows))
+    scores = model.blend.scores(model.blend.histories(rows, stored=False))
     assert_close(scores[x == 0], expected[x == 0], atol=1e-4, rtol=1e-3)

@@ -10,12 +10,11 @@ from torch.testing import assert_close
 
 import distrec
 from distrec.kernels.pattern import Full, added
-from distrec.models.batch import CPU, Batch
-from distrec.models.group import Group
-from distrec.training import slots
-from distrec.training.optimiser import Optimiser
+from distrec.layers import optimiser_state
+from distrec.layers.batch import CPU, Batch
+from distrec.layers.sparse_linear import wide_layers
 from tests import twin
-from tests.support import awkward_rows, build_model, rows_of
+from tests.support import awkward_rows, build_model, optimiser_of, rows_of
 
 WIDTH, LAYERS = 11, [5, 3]
 PLAIN = {
@@ -119,7 +118,7 @@ def test_values_and_gradients(data, device, activation, tied):
     assert_close(loss.total / loss.count, expected, **CLOSE)
     (loss.total / loss.count).backward()
     expected.backward()
-    tables = {table.weight: table for table in model.wide_tables().values()}
+    tables = {table.weight: table for table in wide_layers(model).values()}
     for ours, theirs, transposed in matched(model, dense):
         gradient = ours.grad
         if ours in tables:
@@ -129,7 +128,7 @@ def test_values_and_gradients(data, device, activation, tied):
 
 def lazily(optimizer, model, dense):
     """An update that leaves alone the wide rows, and their moments, that a batch does not touch."""
-    wide = {table.weight for table in model.wide_tables().values()}
+    wide = {table.weight for table in wide_layers(model).values()}
 
     def update(loss, rated):
         idle, kept = (
@@ -151,7 +150,7 @@ def lazily(optimizer, model, dense):
 def check_steps(data, device, name, steps=20, **settings):
     decay = 0.05
     model, dense = both(data, device, {"optimizer": name, "weight_decay": decay}, **settings)
-    optimiser = Optimiser(model, model.context.train, Group())
+    optimiser = optimiser_of(model)
     groups = [
         {"params": [p], "weight_decay": decay * ("weight" in key)}
         for key, p in dense.named_parameters()
@@ -170,7 +169,7 @@ def check_steps(data, device, name, steps=20, **settings):
         twin.train_step(
             dense, update, *(x.to(device) for x in twin.dense(rows, WIDTH)), model.settings.refeed
         )
-    for table in model.wide_tables().values():
+    for table in wide_layers(model).values():
         table.whole()
     assert (model.first.weight - start).abs().max() > 0.01
     for ours, theirs, transposed in matched(model, dense):
@@ -194,7 +193,7 @@ def test_repeated_refeeding_in_a_deep_network(data):
 
 
 def test_momentum_stays_exact_when_idle_rows_are_settled(data, monkeypatch):
-    monkeypatch.setattr(slots, "_STAMPS", 4)
+    monkeypatch.setattr(optimiser_state, "_STAMPS", 4)
     check_steps(data, CPU, "momentum")
 
 
@@ -215,7 +214,7 @@ def test_the_default_inputs_are_the_same_dense_or_sparse(data):
     )
     rows, inputs = awkward_rows(np.random.default_rng(0), 6, WIDTH, 0.5), model.inputs
     ratings, rated = twin.dense(rows, WIDTH)
-    standard = (ratings - inputs.mean) / inputs.spread
+    standard = (ratings - inputs.mean) / inputs.std
     residuals, counts = (standard - inputs.column_bias) * rated, rated.sum(1, keepdim=True)
     row_bias = residuals.sum(1, keepdim=True) / (counts + inputs.row_shrink)
     scale = inputs.row_scale / (counts + 1).sqrt() * rated

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import distrec
-from distrec.inference.run import FORMAT
+from distrec.runs.run import FORMAT
 from tests.stored.write import RATINGS, answers
 
 
@@ -28,4 +28,4 @@ def test_its_dataset_opens_and_the_run_goes_on(run, tmp_path):
     later = distrec.train(
         RATINGS.assign(user="new " + RATINGS["user"]), tmp_path, init=run, quiet=True
     )
-    assert len(later.served.user_ids) == 2 * RATINGS["user"].nunique()
+    assert len(later.user_ids) == 2 * RATINGS["user"].nunique()

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import distrec
-from distrec.inference.run import FORMAT
+from distrec.runs.run import FORMAT
 from examples.synthetic import catalogue
 
 RATINGS, ITEMS = catalogue(users=30, items=40)
@@ -31,11 +31,14 @@ def answers(model):
     """What a run gives, with each member's own scores, since a blend may give one no weight."""
     history = RATINGS[:5].assign(user="newcomer")
     lists = [model.recommend(["1"], 3), model.recommend(history=history, n=3)]
-    ensemble, rows = model.served.ensemble, model.served.ratings.take(np.arange(2))
+    events = model.events.take(np.arange(2))
     scores = [
-        (vectors @ scorer.items[:3].T).flatten().tolist()
-        for users in (ensemble.stored_users(rows), ensemble.new_users(rows))
-        for scorer, vectors in zip(ensemble.scorers, users.vectors, strict=True)
+        (model.blend.user_vectors(histories, member) @ scorer.items[:3].T).flatten().tolist()
+        for histories in (
+            model.blend.histories(events),
+            model.blend.histories(events.with_columns(splits=0 * events.splits), stored=False),
+        )
+        for member, scorer in enumerate(model.blend.scorers)
     ]
     numbers = [
         *model.predict(RATINGS[:5])["prediction"],

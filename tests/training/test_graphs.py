@@ -12,12 +12,11 @@ from torch.utils._pytree import tree_leaves
 from distrec.data.rows import Split
 from distrec.kernels import backend, cpu
 from distrec.kernels.pattern import Pattern
-from distrec.models.batch import Batch
-from distrec.models.group import Group
-from distrec.training import slots
+from distrec.layers import optimiser_state
+from distrec.layers.batch import Batch
+from distrec.layers.sparse_linear import wide_layers
 from distrec.training.graphs import Stepper, padded
-from distrec.training.optimiser import Optimiser
-from tests.support import build_model
+from tests.support import build_model, optimiser_of
 
 DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
 STILL = {"dropout": 0, "hide": 0}
@@ -76,18 +75,18 @@ def taped(modules, launch):
 
 @pytest.mark.parametrize("case", CASES)
 def test_replayed_steps_match_plain_ones(request, monkeypatch, case):
-    monkeypatch.setattr(slots, "_STAMPS", 8)
+    monkeypatch.setattr(optimiser_state, "_STAMPS", 8)
     data, settings, optimizer = CASES[case]
     train, results = {"optimizer": optimizer, "weight_decay": 0.1, "precision": "float32"}, []
     for graphs in (False, True):
         model = build_model(request.getfixturevalue(data), settings, train, DEVICE)
-        optimiser = Optimiser(model, model.context.train, Group())
+        optimiser = optimiser_of(model)
         stepper, losses, (phase,) = Stepper(optimiser, DEVICE, graphs), [], model.phases()
         if graphs and DEVICE.type == "cpu":
             stepper.capture = partial(taped, [model, optimiser])
-        for step, rows in enumerate(model.context.feed.batches(phase.table, Split.TRAIN, 4, [0])):
+        for step, rows in enumerate(model.context.feed.batches(phase.view, Split.TRAIN, 4, [0])):
             losses += map(float, stepper(phase, rows, 0.002 * (1 + step % 3)))
-        for table in model.wide_tables().values():
+        for table in wide_layers(model).values():
             table.whole()
         results.append([losses, model.state_dict()])
     assert 0 < sum(bool(graph.replay) for graph in stepper.graphs.values()) < step / 3

@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import distrec
 from distrec import DistrecError, DivergedError
-from distrec.inference import tensors
-from distrec.inference.tensors import load_tree
+from distrec.runs import tensors
+from distrec.runs.tensors import load_tree
 from distrec.settings.job import Train
 from distrec.training import loop
 from distrec.training.checkpoint import Checkpoints

@@ -8,9 +8,7 @@ import yaml
 import distrec
 from distrec import DistrecError
 from distrec.data.dataset import Dataset
-from distrec.models.base import Shape
-from distrec.models.recipe import autoencoder_recipe
-from distrec.settings.request import make_request, shipped_jobs
+from distrec.settings.request import Request, make_request, shipped_jobs
 from distrec.storage import locate
 from distrec.workflows.defaults import choose_job
 from tests.support import entries, pairs_of, records
@@ -49,8 +47,8 @@ def test_mistakes_are_named(stars, tmp_path, options, message):
 @pytest.mark.parametrize("name", [name for name in shipped_jobs() if "/" not in name])
 def test_shipped_jobs_are_valid(stars, clicks, name):
     dataset = Dataset(locate(clicks if "cidl" in name else stars))
-    job = choose_job(make_request(name, None, {}), dataset, "cpu")
-    assert choose_job(yaml.safe_load(yaml.safe_dump(job.as_request())), dataset, "cpu") == job
+    job = choose_job(make_request(name, None, {}), dataset, 1e10)
+    assert choose_job(Request.of(yaml.safe_load(yaml.safe_dump(job.tree()))), dataset, 1e10) == job
 
 
 def test_nothing_in_an_output_folder_is_destroyed(stars, stars_model, ratings, tmp_path):
@@ -102,12 +100,21 @@ def test_the_smallest_data_trains(tmp_path, feedback):
     assert np.isfinite(model.predict(tiny)["prediction"]).all()
 
 
-def test_the_orientation_follows_the_memory():
-    asked, shape = {"model": {}, "train": {}}, Shape(500_000, 200_000, 10**8, 0, False, 32 * 10**9)
-    assert autoencoder_recipe(shape, asked)[1]["model"]["rows"] == "items"
-    assert (
-        autoencoder_recipe(shape._replace(memory=4 * 10**9), asked)[1]["model"]["rows"] == "users"
-    )
+def test_the_orientation_and_the_width_follow_the_memory(tmp_path):
+    at = np.arange(200_000)
+    frame = pd.DataFrame({"user": at % 10_007, "item": at % 2003, "rating": at % 5})
+    distrec.prepare(frame, tmp_path, quiet=True)
+
+    def chosen(spare):
+        job = choose_job(Request(), Dataset(locate(tmp_path)), (0.8e9 + spare) / 0.6)
+        return job.members["deepae"].model.rows, *job.members["deepae"].model.layers
+
+    assert [chosen(spare) for spare in (1e9, 1e8, 5e7, 0)] == [
+        ("items", 256),
+        ("items", 128),
+        ("users", 256),
+        ("users", 64),
+    ]
 
 
 @pytest.mark.slow
@@ -164,11 +171,13 @@ def test_going_on_where_only_one_side_has_times(ratings, tmp_path, timed):
     parts[1 - timed] = parts[1 - timed].drop(columns="timestamp")
     distrec.train(parts[0], tmp_path / "old", settings={"finish.times": True}, **options)
     model = distrec.train(parts[1], tmp_path / "new", init=tmp_path / "old", **options)
-    assert bool(model.run.manifest.weights.timed) == timed
+    times = entries(tmp_path / "new/data")["time"]
+    assert (times > 0).sum() == len(parts[timed])
+    assert model.run.manifest.weights.timed
 
 
 def test_a_dataset_that_cannot_be_written_to_is_left_alone(ratings, tmp_path, monkeypatch):
     distrec.prepare(ratings, data := tmp_path / "data", quiet=True)
     monkeypatch.setattr(distrec.storage, "may_write", lambda folder: False)  # root always may
     distrec.train(data, tmp_path / "run", epochs=2, settings={"model.rows": "items"}, quiet=True)
-    assert not (data / "item-rows").exists()
+    assert not (data / "item-events").exists()

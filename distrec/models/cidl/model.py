@@ -14,15 +14,21 @@ import torch
 from torch import Tensor, nn
 
 from distrec.data.dataset import Manifest, Side, TableName
-from distrec.kernels.table import Table
-from distrec.models.base import Context, Loss, Model, Needs, Phase, Shape, Treatment
-from distrec.models.batch import Batch
+from distrec.layers.batch import Batch
+from distrec.layers.optimiser import Loss
+from distrec.layers.optimiser_state import ParameterOptions
+from distrec.layers.sparse_linear import SparseLinear
+from distrec.models.base import (
+    Context,
+    MemoryEstimate,
+    Model,
+    Phase,
+)
 from distrec.models.cidl.network import Network
-from distrec.models.cidl.recipe import cidl_recipe
-from distrec.models.scorer import Scorer, Stack
-from distrec.models.solver import InteractionSolver
-from distrec.settings.models import CIDLSettings
-from distrec.settings.request import Request
+from distrec.models.cidl.recipe import cidl_recipes
+from distrec.models.cidl.scorer import CIDLScorer, InteractionSolver, Stack
+from distrec.models.cidl.settings import CIDLSettings
+from distrec.models.registry import register
 
 _SOLVE_ROWS = 1024  # for each worker; their vectors then stay in the cache
 
@@ -34,8 +40,8 @@ class Factors(nn.Module):
         super().__init__()
         self.settings, data = settings, context.dataset.manifest
         start = torch.randn(data.users, settings.factors) * 0.01 / settings.factors**0.5
-        self.users = Table(start, "users")
-        self.items = Table(torch.zeros(data.items, settings.factors), "items")
+        self.users = SparseLinear(start, "users")
+        self.items = SparseLinear(torch.zeros(data.items, settings.factors), "items")
         self.text = self.feedback = None
         if settings.text and data.words:
             idf = torch.tensor(context.dataset.vocabulary["idf"].to_numpy(), device=context.device)
@@ -44,7 +50,7 @@ class Factors(nn.Module):
             evenly = torch.ones(data.items, device=context.device)
             self.feedback = Network(settings, "items", evenly, context.precision)
 
-    def vectors(self, side: Side) -> Table:
+    def vectors(self, side: Side) -> SparseLinear:
         return self.users if side == "users" else self.items
 
     def precision(self, side: Side) -> float:
@@ -58,17 +64,20 @@ class Factors(nn.Module):
             other, settings.confidence, settings.background, self.precision(side), prior
         )
 
-    def scorer(self) -> Scorer:
+    def scorer(self) -> CIDLScorer:
         solver, from_text = self.solver("users"), self.text.encoder() if self.text else None
-        return Scorer(solver.vectors, self.users.whole(), solver, from_text)
+        return CIDLScorer(solver.vectors, self.users.whole(), solver, from_text)
 
 
+@register("cidl")
 class CIDL(Model):
+    Settings = CIDLSettings
+    recipes = staticmethod(cidl_recipes)
+    load_scorer = staticmethod(CIDLScorer.load)
     drawn: Tensor
 
     def __init__(self, settings: CIDLSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.settings = settings
         self.now = Factors(settings, context)
         self.temperature = settings.posterior_temperature if settings.solver == "bayes" else 0.0
         kept = settings.draws if self.temperature else 0
@@ -76,11 +85,11 @@ class CIDL(Model):
         self.register_buffer("drawn", torch.tensor(0))
 
     @staticmethod
-    def recipe(shape: Shape, asked: Request) -> Request:
-        return cidl_recipe(shape, asked)
+    def reads_item_rows(settings: CIDLSettings) -> bool:
+        return True
 
     @staticmethod
-    def needs(settings: CIDLSettings, data: Manifest, batch_size: int) -> Needs:
+    def memory(settings: CIDLSettings, data: Manifest, batch_size: int) -> MemoryEstimate:
         words = data.words if settings.text else 0
         inputs = words + data.items * settings.user_autoencoder
         decoders = settings.text_loss == "reconstruction"
@@ -88,22 +97,21 @@ class CIDL(Model):
         vectors = (data.users + data.items) * settings.factors
         draws = (networks + vectors) * settings.draws * (settings.solver == "bayes")
         stepped = networks + vectors * (settings.solver == "sgd")
-        tables: set[TableName] = {"users", "items", "text"} if words else {"users", "items"}
         working = vectors + 6 * batch_size * inputs * decoders
-        return Needs(
-            tables, stepped, networks + vectors + draws - stepped, working, "model.factors"
+        return MemoryEstimate(
+            stepped, networks + vectors + draws - stepped, working, "model.factors"
         )
 
-    def treatment(self, name: str) -> Treatment | None:
+    def parameter_options(self, name: str) -> ParameterOptions | None:
         if name.startswith("draws"):
             return None
         if name.startswith(("now.users", "now.items")):
-            return Treatment(decay=0.0) if self.settings.solver == "sgd" else None
+            return ParameterOptions(decay=0.0) if self.settings.solver == "sgd" else None
         # The loop descends the objective over the number of rows.
         data = self.context.dataset.manifest
         rows = data.items if name.startswith("now.text") else data.users
         decay = 0.0 if "bias" in name else 1.0
-        return Treatment(1.0, decay, self.settings.lambda_w / rows, self.temperature / rows)
+        return ParameterOptions(1.0, decay, self.settings.lambda_w / rows, self.temperature / rows)
 
     def phases(self) -> Iterator[Phase]:
         now, size = self.now, self.context.train.batch_size
@@ -123,17 +131,17 @@ class CIDL(Model):
             self.draws[int(self.drawn) % len(self.draws)].load_state_dict(now.state_dict())
             self.drawn += 1
 
-    def scorer(self) -> Scorer:
+    def scorer(self) -> CIDLScorer:
         if not self.drawn:
             return self.now.scorer()
         # End to end, the draws' vectors give the sum of their predictions.
-        draws = [cast(Factors, draw).scorer() for draw in list(self.draws)[: int(self.drawn)]]
-        return Scorer(
-            torch.cat([draw.items for draw in draws], 1),
-            torch.cat([draw.users for draw in draws if draw.users is not None], 1),
-            Stack([draw.from_history for draw in draws]),
-            Stack([draw.from_text for draw in draws if draw.from_text]) if self.now.text else None,
-            spread=1 / len(draws),
+        draws = [cast(Factors, draw) for draw in list(self.draws)[: int(self.drawn)]]
+        return CIDLScorer(
+            torch.cat([draw.items.whole() for draw in draws], 1),
+            torch.cat([draw.users.whole() for draw in draws], 1),
+            Stack([draw.solver("users") for draw in draws]),
+            Stack([draw.text.encoder() for draw in draws if draw.text]) if self.now.text else None,
+            std=1 / len(draws),
         )
 
     def _priors(self, side: Side) -> Tensor | None:

@@ -7,11 +7,12 @@ from torch import Tensor, nn
 
 from distrec.kernels.dense import linear
 from distrec.kernels.pattern import Full, Pattern
-from distrec.kernels.table import Table
-from distrec.models.base import xavier
-from distrec.models.batch import Batch
-from distrec.models.encoder import ACTIVATIONS, Encoder, Layer, WordInputs, dropout
-from distrec.settings.models import CIDLSettings
+from distrec.layers.batch import Batch
+from distrec.layers.dense import ACTIVATIONS, Layer, dropout, xavier
+from distrec.layers.sparse_linear import SparseLinear
+from distrec.models.cidl.scorer import WordInputs
+from distrec.models.cidl.settings import CIDLSettings
+from distrec.models.encoder import Encoder
 
 
 class Network(nn.Module):
@@ -25,7 +26,7 @@ class Network(nn.Module):
         self.contrastive = settings.text_loss == "contrastive"
         self.inputs = WordInputs(idf if self.contrastive else None)
         widths = [*settings.layers, settings.factors]
-        self.first = Table(xavier(len(idf), widths[0]), axis)
+        self.first = SparseLinear(xavier(len(idf), widths[0]), axis)
         self.down = nn.ParameterList(xavier(b, a) for a, b in pairwise(widths))
         # A linear contrastive encoder has no bias, so that a row with no words has no code.
         biased = widths if settings.layers or not self.contrastive else []
@@ -33,10 +34,10 @@ class Network(nn.Module):
         if not self.contrastive:
             self.up = nn.ParameterList(xavier(b, a) for a, b in pairwise(reversed(widths)))
             self.up_biases = nn.ParameterList(torch.zeros(width) for width in widths[-2::-1])
-            self.last = Table(xavier(len(idf), widths[0]), axis, precision)
-            self.last_bias = Table(torch.zeros(len(idf), 1), axis)
+            self.last = SparseLinear(xavier(len(idf), widths[0]), axis, precision)
+            self.last_bias = SparseLinear(torch.zeros(len(idf), 1), axis)
 
-    def encoder(self) -> Encoder:
+    def encoder(self) -> Encoder[WordInputs]:
         return Encoder(self.inputs, self.first.whole(), None, self._layers())
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:

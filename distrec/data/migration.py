@@ -1,0 +1,54 @@
+"""Datasets of format 1, read as format 2. Their files are never changed.
+
+Format 1 merged a pair's repeats, stored confidences in place of counts, and kept no file order.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from distrec.data.feedback import Feedback
+from distrec.data.reading.remembered import Remembered
+from distrec.data.reading.values import moment
+from distrec.data.rows import Rows, Split
+
+_MERGED = ("repeats", "held out but already trained on")
+
+
+def upgraded_manifest(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "reading": Remembered.in_format_1(stored),
+        "events": stored["ratings"] + sum(stored["dropped"].get(cause, 0) for cause in _MERGED),
+        "known_users": stored["users"],
+        "known_items": stored["items"],
+        **stored,
+    }
+
+
+def as_events(feedback: Feedback, rows: Rows) -> Rows:
+    """Each pair as one event, which has the pair's whole count."""
+    if feedback.adds_up:
+        counts = np.exp2(rows.vals.astype(np.float64)) - 1
+        whole = np.isclose(counts, counts.round(), rtol=1e-5, atol=0)
+        return rows.with_columns(vals=np.where(whole, counts.round(), counts))
+    if feedback.threshold is None:
+        return rows
+    disliked = rows.splits == Split.PASSED
+    return rows.with_columns(
+        vals=feedback.threshold - disliked, splits=np.where(disliked, Split.TRAIN, rows.splits)
+    )
+
+
+def validated_period(options: Mapping[str, Any], shards: Iterable[Rows]) -> int | None:
+    """When a time split's test period starts, if validation has events from it."""
+    first_test, first_valid, last_valid = np.inf, np.inf, -np.inf
+    for rows in shards:
+        valid, test = (rows.only(split).columns["times"] for split in (Split.VALID, Split.TEST))
+        first_test = min([first_test, *np.sort(test)[:1]])
+        if len(valid):
+            first_valid, last_valid = min(first_valid, valid.min()), max(last_valid, valid.max())
+    if options["test_from"]:
+        start = moment(options["test_from"], "--test-from")
+        return start if last_valid >= start else None
+    return int(min(first_valid, first_test)) if last_valid >= first_test else None

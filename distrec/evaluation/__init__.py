@@ -1,0 +1,1 @@
+"""A stored run against held-out data and baselines."""

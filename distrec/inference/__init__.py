@@ -1,1 +1,0 @@
-"""Using a trained model: the run folder, the recommender, metrics, blending and export."""

@@ -1,0 +1,1 @@
+"""The wide layer, the small ones beside it, and the optimiser that steps them all."""

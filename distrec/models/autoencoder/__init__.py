@@ -1,0 +1,1 @@
+"""What autoencoders share: their wide layers, losses, settings, recipe and scorer."""

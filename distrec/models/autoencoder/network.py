@@ -1,0 +1,204 @@
+"""An autoencoder's two wide layers, its hiding of inputs, and its losses."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from distrec.data.dataset import Manifest, Side
+from distrec.kernels.dense import linear
+from distrec.kernels.pattern import Full, Pattern
+from distrec.layers.batch import Batch
+from distrec.layers.dense import ACTIVATIONS, Layer, xavier
+from distrec.layers.optimiser import Loss
+from distrec.layers.optimiser_state import ParameterOptions
+from distrec.layers.sparse_linear import SparseLinear
+from distrec.models.autoencoder.scorer import AutoencoderScorer, RatingInputs, RatingSolver
+from distrec.models.autoencoder.settings import AutoencoderSettings
+from distrec.models.base import (
+    Context,
+    MemoryEstimate,
+    Model,
+    Phase,
+)
+from distrec.models.encoder import Encoder, Inputs
+
+_ROW_SHRINK = 8.0  # beyond the baseline's, since the marker also tells of a row's bias
+_UNEXPLAINED = 0.6  # the share of the ratings' variance that folding in takes for noise
+
+
+class Pass(NamedTuple):
+    """A forward pass up to the output layer, and the penalty that it adds to the loss."""
+
+    hidden: Tensor
+    row_bias: Tensor | None
+    penalty: Tensor | float
+
+
+class Autoencoder(Model):
+    """A subclass supplies the layers between the wide ones."""
+
+    settings: AutoencoderSettings
+    load_scorer = staticmethod(AutoencoderScorer.load)
+    output_activation = "linear"
+
+    def __init__(
+        self, settings: AutoencoderSettings, context: Context, widths: tuple[int, int], tied: bool
+    ) -> None:
+        super().__init__(settings, context)
+        self.columns: Side = "items" if settings.rows == "users" else "users"
+        counts = context.baseline.side(self.columns).counts
+        self.inputs = self._inputs()
+
+        def wide(width: int) -> SparseLinear:
+            return SparseLinear(xavier(len(counts), width), self.columns, context.precision)
+
+        self.first = wide(widths[0])
+        self.marks = wide(widths[0]) if settings.marker else None
+        self.first_bias = nn.Parameter(torch.zeros(widths[0]))
+        self.last = self.first if tied else wide(widths[1])
+        start = torch.zeros(len(counts))
+        if settings.loss == "multinomial":
+            start += (counts.to(start.device) + 0.5).log()
+        self.last_bias = SparseLinear((start - start.mean())[:, None], self.columns)
+
+    @abstractmethod
+    def middle(self, x: Tensor) -> tuple[Tensor, Tensor | float]:
+        """From the first layer's sums to the last layer's inputs, with noise. Also a penalty."""
+
+    @abstractmethod
+    def layers(self) -> list[Layer]:
+        """The same, without noise."""
+
+    @staticmethod
+    def ranks(asked: Mapping[str, Any]) -> bool | None:
+        return asked["loss"] == "multinomial" if "loss" in asked else None
+
+    @staticmethod
+    def reads_item_rows(settings: AutoencoderSettings) -> bool:
+        return settings.rows == "items"
+
+    def parameter_options(self, name: str) -> ParameterOptions | None:
+        if name == "last.weight":
+            return ParameterOptions(self.settings.output_lr, self.settings.output_decay)
+        if name == "marks.weight":
+            return ParameterOptions(decay=self.settings.marker_decay)
+        return super().parameter_options(name)
+
+    def phases(self) -> Iterator[Phase]:
+        size = self.context.train.batch_size
+        yield Phase(self.settings.rows, size, self.step, replayable=not self._samples_items)
+
+    def step(self, batch: Batch) -> Iterator[Loss]:
+        yield self.loss(batch)[0]
+
+    def loss(self, batch: Batch) -> tuple[Loss, Pass]:
+        pattern, targets = batch.pattern, self.inputs.standardised(batch.vals)
+        present = visible = weights = torch.ones_like(targets) - pattern.padding
+        if self.settings.hide:
+            visible = present * (torch.rand_like(targets) >= self.settings.hide)
+            weights = present - visible
+        state = self.run(pattern, self.inputs.visible(pattern, targets, visible))
+        if self.settings.loss == "multinomial":
+            total, count = self._multinomial(batch, state.hidden, present, weights)
+        else:
+            if self.settings.hide:
+                weights = weights + self.settings.visible_weight * visible
+            total = (weights * (self.outputs(pattern, state) - targets).square()).sum()
+            count = weights.sum()
+        return Loss(total + state.penalty, count), state
+
+    def run(self, pattern: Pattern | Full, inputs: Inputs) -> Pass:
+        x = self.first.embed(pattern, inputs.vals) + self.first_bias
+        if self.marks is not None and inputs.marks is not None:
+            x = x + self.marks.embed(pattern, inputs.marks)
+        hidden, penalty = self.middle(x)
+        return Pass(hidden, inputs.row_bias, penalty)
+
+    def outputs(self, pattern: Pattern | Full, state: Pass) -> Tensor:
+        """The standardised ratings that a pass predicts at a pattern."""
+        y = self.last.score(pattern, state.hidden)
+        if isinstance(pattern, Full):
+            y = y + self.last_bias.whole().T
+        else:
+            y = y + self.last_bias.score(pattern, state.hidden.new_ones(len(pattern), 1))
+        if self.inputs.column_bias is not None and state.row_bias is not None:
+            y = y + pattern.pick(self.inputs.column_bias) + pattern.broadcast(state.row_bias)
+        return ACTIVATIONS[self.output_activation](y)
+
+    def scorer(self) -> AutoencoderScorer:
+        inputs, marks = self.inputs, self.marks.whole() if self.marks else None
+        layers = [Layer(None, self.first_bias, "linear"), *self.layers()]
+        encoder = Encoder(inputs, self.first.whole(), marks, layers, biased=True)
+        bias = self.last_bias.whole()
+        if inputs.column_bias is not None:
+            bias = bias + inputs.column_bias[:, None]
+        columns = torch.cat([self.last.whole(), torch.ones_like(bias), bias], 1)
+        output = inputs.mean, inputs.std, self.output_activation
+        if self.settings.rows == "users":
+            return AutoencoderScorer(columns, None, encoder, None, *output)
+        items = self.context.encode_all("items", encoder, columns.shape[1])
+        baseline = self.context.baseline
+        trained = baseline.users.counts.nonzero()[:, 0]
+        # An output activation is as good as linear over the range of the ratings.
+        unit = inputs.std * float(ACTIVATIONS[self.output_activation](torch.tensor(4.0))) / 4
+        noise = _UNEXPLAINED * (baseline.std / unit) ** 2
+        solver = RatingSolver(items, columns, trained, inputs.mean, unit, noise)
+        return AutoencoderScorer(items, columns, solver, None, *output)
+
+    def _inputs(self) -> RatingInputs:
+        baseline, settings = self.context.baseline, self.settings
+        if settings.centre == "none" or settings.loss == "multinomial":
+            return RatingInputs(row_scale=settings.row_scale)
+        bias = baseline.side(self.columns).values.to(self.context.device) / baseline.std
+        return RatingInputs(
+            baseline.mean,
+            baseline.std,
+            bias if settings.centre == "biases" else None,
+            _ROW_SHRINK * baseline.side(settings.rows).shrink,
+            settings.row_scale,
+        )
+
+    @property
+    def _samples_items(self) -> bool:
+        return (
+            self.settings.loss == "multinomial"
+            and len(self.last.weight) > 2 * self.settings.samples
+        )
+
+    def _multinomial(
+        self, batch: Batch, hidden: Tensor, present: Tensor, wanted: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The negative log-likelihood of the wanted entries, among all that are not visible."""
+        pattern, width = batch.pattern, len(self.last.weight)
+        if not self._samples_items:
+            logits = self.last.score(Full(), hidden) + self.last_bias.whole().T
+            places = pattern.cols
+        else:
+            drawn = torch.randint(width, (self.settings.samples,), device=hidden.device).int()
+            kept, places = torch.cat([pattern.cols, drawn]).unique(return_inverse=True)
+            places = places[: len(pattern.cols)]
+            # A drawn item stands for all those that were left out.
+            stands_for = hidden.new_full((len(kept),), width / self.settings.samples)
+            offset = stands_for.index_fill_(0, places, 1).log() + self.last_bias.take(kept)[:, 0]
+            precision = self.last.precision
+            logits = linear(hidden.to(precision), self.last.take(kept).to(precision)) + offset
+        flat = pattern.rows.long() * logits.shape[1] + places
+        logits = logits.flatten().index_add_(0, flat, (wanted - present) * 1e4).view_as(logits)
+        weights = (
+            wanted * batch.vals * pattern.broadcast(pattern.row_sums(present).clamp(min=1).rsqrt())
+        )
+        likelihoods = F.log_softmax(logits, 1).flatten().index_select(0, flat)
+        return -(weights * likelihoods).sum(), weights.sum()
+
+
+def autoencoder_memory(
+    settings: AutoencoderSettings, data: Manifest, wide: int, middle: int, dense: int, names: str
+) -> MemoryEstimate:
+    """`wide` is the summed width of the wide layers, and `dense` the full rows of a step."""
+    rows, columns = (data.users, data.items)[:: 1 if settings.rows == "users" else -1]
+    vectors = rows * wide // 2 if settings.rows == "items" else 0
+    return MemoryEstimate(columns * wide + middle, 0, vectors + columns * dense, names)

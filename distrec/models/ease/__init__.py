@@ -1,0 +1,3 @@
+"""EASE: Steck's linear autoencoder with a zero diagonal, 2019."""
+
+from distrec.models.ease import model as model

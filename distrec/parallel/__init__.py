@@ -1,0 +1,1 @@
+"""Collectives among the workers that train one model. No Ray here."""

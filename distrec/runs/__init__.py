@@ -1,0 +1,1 @@
+"""What is stored: the run and sweep folders, opening them, and their migrations."""

@@ -1,0 +1,1 @@
+"""Lists and predictions on the user's own ids, and export."""

@@ -1,0 +1,137 @@
+"""A run in memory, as Python programs use it: DataFrames in, DataFrames out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from upath import UPath
+
+from distrec import storage
+from distrec.data.numbered import NumberedEvents
+from distrec.data.reading.ids import Ids, id_list
+from distrec.data.reading.later import LaterReader
+from distrec.evaluation.accuracy import Evaluation, evaluate
+from distrec.progress import Progress
+from distrec.runs.opening import load_blend
+from distrec.runs.run import Run
+from distrec.serving import audience, lists, predictions
+from distrec.settings.base import check_keywords
+from distrec.settings.data import Reading
+
+
+class Recommender:
+    """Wherever ratings or pairs are taken, they may be a path, a DataFrame or an Arrow table.
+
+    `reading` is any of the options that say how `prepare` reads a file, such as `columns`.
+    """
+
+    def __init__(self, run: Run, progress: Progress) -> None:
+        self.run, self.progress, self.blend = run, progress, load_blend(run)
+        self.events, self.items = run.dataset.table("users"), self.blend.dataset.items
+        self.user_ids, self.item_ids = Ids(run.dataset.users["id"]), Ids(self.items["id"])
+        self.explicit = not run.dataset.feedback.implicit
+
+    def __repr__(self) -> str:
+        return f"distrec.load({str(self.run.folder)!r})"
+
+    def predict(self, pairs: Any, history: Any = None, **reading: Any) -> pd.DataFrame:
+        """`user`, `item` and `prediction`, a row for each pair, in order."""
+        tables = self.predictions(pairs, history, self.reader(Reading.parse(reading)))
+        frame = pa.concat_tables([predictions.SCHEMA.empty_table(), *tables]).to_pandas()
+        if isinstance(pairs, pd.DataFrame) and len(pairs) == len(frame):
+            frame.index = pairs.index
+        return frame
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        history: Any = None,
+        only: Any = None,
+        never: Any = None,
+        never_pairs: Any = None,
+        keep_seen: bool = False,
+        items: Any = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """`user`, `item`, `rank` and `score`, for `users`, or those of a `history`, or everyone.
+
+        `only` and `never` are item ids, and `never_pairs` has a user and an item in each row.
+        `items` has ids with text: just these are ranked, whether training saw them or not.
+        """
+        check_keywords(self.recommend, reading, Reading)
+        reader = self.reader(Reading.parse(reading))
+        filters = lists.Filters.read(reader, n, keep_seen, only, never, never_pairs, items)
+        tables = self.recommendations(users, history, filters, reader)
+        return pa.concat_tables([lists.SCHEMA.empty_table(), *tables]).to_pandas()
+
+    def similar(self, items: Any, n: int = 10) -> pd.DataFrame:
+        """`item`, `similar`, `rank` and `score`: the items that are most like each of these."""
+        return lists.similar_items(self, id_list(items, "item"), n).to_pandas()
+
+    def evaluate(self, ratings: Any = None, **reading: Any) -> Evaluation:
+        """Metrics on these ratings, or else on test, or else on validation."""
+        reader = self.reader(Reading.parse(reading))
+        given = None if ratings is None else self.numbered(reader.events(ratings))
+        self.tell(reader.notes)
+        return evaluate(self.run, self.blend, given)
+
+    def export(self, out: storage.Location) -> list[UPath]:
+        """Write an ONNX file, and the item and user tables beside it. Returns the three."""
+        from distrec.serving.export import export
+
+        return export(self, storage.locate(out))
+
+    def titles(self, more: pa.Table | None = None) -> Callable[[pa.Array], list[str]]:
+        """A function from item ids to titles, which are "" where unknown."""
+        tables = [self.items] + ([] if more is None else [more])
+
+        def look_up(ids: pa.Array) -> list[str]:
+            found = (t["title"].take(pc.index_in(ids.cast(t["id"].type), t["id"])) for t in tables)
+            each_ones = zip(*(titles.to_pylist() for titles in found), strict=True)
+            return [next(filter(None, titles), "") for titles in each_ones]
+
+        return look_up
+
+    def predictions(self, pairs: Any, history: Any, reader: LaterReader) -> Iterator[pa.Table]:
+        """`predict`, as a stream."""
+        given = self.read_history(history, reader)
+        for batch in predictions.pair_batches(self, pairs, reader):
+            yield predictions.predict(self, batch, given, reader.notes)
+        self.tell(reader.notes)
+
+    def recommendations(
+        self, users: Any, history: Any, filters: lists.Filters, reader: LaterReader
+    ) -> Iterator[pa.Table]:
+        """`recommend`, as a stream."""
+        lister, given = lists.Lister(self, filters), self.read_history(history, reader)
+        names = None if users is None else id_list(users, "user").unique()
+        for each in (
+            audience.everyone(self, given) if names is None else audience.named(self, names, given)
+        ):
+            yield lister.lists(each, reader.notes)
+        self.tell(reader.notes)
+
+    def reader(self, reading: Reading) -> LaterReader:
+        return LaterReader(reading, self.run.dataset.manifest.reading, self.item_ids)
+
+    def numbered(self, events: pa.Table) -> NumberedEvents:
+        return NumberedEvents.of(events, self.user_ids, self.item_ids)
+
+    def read_history(self, history: Any, reader: LaterReader) -> NumberedEvents | None:
+        if history is None:
+            return None
+        given = self.numbered(reader.events(history))
+        cols = given.events.cols
+        usable = int(self.blend.rankable.numpy()[cols[cols < len(self.item_ids)]].sum())
+        skipped = "rating(s) in the history are of items that the run lacks, and were skipped."
+        reader.notes[skipped] += len(cols) - usable
+        return given
+
+    def tell(self, notes: Counter[str]) -> None:
+        for what, count in (+notes).items():
+            self.progress.note(f"{count:,} {what}")

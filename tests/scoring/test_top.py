@@ -1,0 +1,17 @@
+import pytest
+import torch
+
+from distrec.scoring.top import top_items
+
+
+@pytest.mark.parametrize("width", [1, 7, 40, 1003])
+@pytest.mark.parametrize("n", [1, 3, 10, 50])
+def test_the_top_is_that_of_a_full_sort(width, n):
+    torch.manual_seed(width + n)
+    scores = torch.randn(30, width)
+    scores[1] = torch.arange(width)  # the best items are neighbours, and last
+    scores[torch.rand(30, width) < torch.linspace(-0.1, 1, 30)[:, None]] = -torch.inf
+    best, order = (each[:, :n] for each in scores.sort(descending=True))
+    items, values = top_items(scores, n)
+    assert values.tolist() == best.tolist()
+    assert items.tolist() == order.masked_fill(best == -torch.inf, -1).tolist()
