@@ -9,7 +9,7 @@ Heavy libraries are imported on first use.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from distrec.errors import DistrecError, DivergedError
 from distrec.version import __version__ as __version__
@@ -41,6 +41,7 @@ def train(
     seed: int | None = None,
     refit: bool = False,
     init: Location | None = None,
+    overlap: Literal["add", "same"] | None = None,
     quiet: bool = False,
     **options: Any,
 ) -> Recommender:
@@ -61,17 +62,16 @@ def train(
     compute = Compute.parse(
         {key: options.pop(key) for key in Compute.model_fields if key in options}
     )
-    workflow.train(ratings, out, request, options, compute, Progress(quiet), init)
+    workflow.train(ratings, out, request, options, compute, Progress(quiet), init, overlap)
     return load(out, quiet=quiet)
 
 
 def load(run: Location, *, quiet: bool = False) -> Recommender:
-    from distrec import storage
     from distrec.progress import Progress
-    from distrec.runs.run import Run
+    from distrec.runs.live import open_run
     from distrec.serving.recommender import Recommender
 
-    return Recommender(Run(storage.locate(run)), Progress(quiet))
+    return Recommender(open_run(run), Progress(quiet))
 
 
 def blend(runs: Sequence[Location], out: Location) -> Recommender:

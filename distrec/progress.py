@@ -19,7 +19,7 @@ class Progress:
 
     def note(self, text: str) -> None:
         if not self.quiet:
-            print(text, file=sys.stderr, flush=True)
+            print(printable(text), file=sys.stderr, flush=True)
 
     def status(self, label: str, done: float | None, detail: str, milestone: bool = False) -> None:
         """Show how far a job is. `done` is a share, and a milestone always gets its plain line."""
@@ -68,6 +68,11 @@ class Progress:
             self._bar.add_task(label, total=None if done is None else 1, detail=detail)
             self._bar.start()
         self._bar.update(self._bar.task_ids[0], description=label, completed=done, detail=detail)
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal, since it may quote the user's files."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def duration(seconds: float) -> str:

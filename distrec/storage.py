@@ -18,6 +18,7 @@ Location = str | os.PathLike[str] | UPath
 LOCATION_TYPES = (str, os.PathLike, UPath)
 _EXTRAS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 _PARTIAL = ".partial"
+LEASE = ".lease"  # the object that locks a folder on a store
 
 
 def locate(location: Location) -> UPath:
@@ -59,12 +60,12 @@ def make_folder(path: UPath) -> None:
 
 
 def contents(folder: UPath) -> list[UPath]:
-    """What a folder holds, less the files that a killed process left half written."""
+    """What a folder holds, less its lease and the files that a killed process left half written."""
     if not folder.exists():
         return []
     if not folder.is_dir():
         raise DistrecError(f"{folder} is a file, where a folder is needed. Choose another name.")
-    return sorted((p for p in folder.iterdir() if not p.name.endswith(_PARTIAL)), key=str)
+    return sorted((p for p in folder.iterdir() if not p.name.endswith((_PARTIAL, LEASE))), key=str)
 
 
 def remove(path: UPath) -> None:

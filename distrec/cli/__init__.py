@@ -33,10 +33,12 @@ def main() -> None:
 def run() -> int:
     """Returns the exit status. A user's mistake ends with a message and no traceback."""
     from distrec.cli.commands import app
+    from distrec.workflows.stopping import on_sigterm
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="distrec")
+        with on_sigterm():
+            app(prog_name="distrec")
     except SystemExit as ending:
         return int(ending.code or 0)
     except DistrecError as error:
@@ -53,5 +55,7 @@ def run() -> int:
 
 
 def _ended(message: str, status: int = 1) -> int:
-    print(message, file=sys.stderr)
+    from distrec.progress import printable
+
+    print(printable(message), file=sys.stderr)
     return status

@@ -10,6 +10,7 @@ import typer
 from distrec.settings.base import Settings, choices, spelt
 
 Command = Callable[..., None]
+Given = dict[str, Any]
 
 
 def with_options(

@@ -79,6 +79,9 @@ class Dataset:
     def __reduce__(self) -> tuple[type["Dataset"], tuple[UPath, bool]]:
         return Dataset, (self.folder, self.hides_test)
 
+    def without_test(self) -> "Dataset":
+        return Dataset(self.folder, hide_test=True)
+
     @staticmethod
     def is_at(folder: UPath) -> bool:
         return (folder / MANIFEST).exists()

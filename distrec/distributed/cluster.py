@@ -39,12 +39,14 @@ def connected() -> Iterator[None]:
     silent = DistrecError(f"No Ray cluster answers at {address}. Check RAY_ADDRESS.")
     if address and _HOST_AND_PORT.fullmatch(address) and not _answers(address):
         raise silent  # Ray would go on trying for minutes
+    home = str(Path.home())
     with nullcontext() if address else private_environment():
         try:
             if address:
                 ray.init(address, **_QUIET)
             else:
                 ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **_QUIET)
+                os.environ["HOME"] = home  # the mirror is for Ray's processes, not for `~` here
         except ConnectionError as error:
             raise silent from error
         try:

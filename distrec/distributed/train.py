@@ -22,10 +22,10 @@ from distrec.distributed.data import stream_shards
 from distrec.distributed.mailbox import Mailbox
 from distrec.distributed.placement import Placement, comes_free, place
 from distrec.errors import DistrecError, Stopped
-from distrec.parallel.node_group import group_of
+from distrec.parallel.torch_group import TorchGroup
 from distrec.settings.compute import Compute
 from distrec.training.loop import Controls
-from distrec.training.memory import memory_of
+from distrec.training.machine import memory_of
 from distrec.training.status import Status
 from distrec.training.worker import Worker
 
@@ -145,7 +145,7 @@ def _work(config: dict[str, Any]) -> None:
     if context.get_world_rank() == 0:
         controls.observe = observe
     try:
-        group = group_of(device, ray.get_runtime_context().get_node_id())
+        group = TorchGroup(device)
         task(Worker(device, memory_of(device) / sharing, controls, group, stream_shards))
     except (DistrecError, Stopped, OSError, MemoryError) as error:
         if not isinstance(error, ConnectionError):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from distrec.data.numbered import BLOCK_USERS, NumberedEvents
 from distrec.data.rows import Rows, Split
 from distrec.errors import DistrecError
+from distrec.evaluation.leaks import leak
 from distrec.models.scorer import Histories
 from distrec.runs.run import Run
 from distrec.scoring import metrics
@@ -26,6 +27,8 @@ _STAR_RANKING_USERS = 20_000  # ranking by stars is scored on an even sample of 
 def evaluate(run: Run, blend: Blend, given: NumberedEvents | None = None) -> Evaluation:
     """Score a file, or else test, or else repeat the validation metrics."""
     manifest, data = run.manifest, run.dataset.manifest
+    if (problem := leak(run)) and (given is None or _in_test_period(run, given)):
+        raise DistrecError(problem)
     if given is None and (not data.test or manifest.learned >= Split.TEST):
         baseline = {f"baseline_{name}": value for name, value in manifest.baseline.items()}
         return {"split": "validation", "ratings": data.valid, **manifest.validation, **baseline}
@@ -46,6 +49,15 @@ def evaluate(run: Run, blend: Blend, given: NumberedEvents | None = None) -> Eva
             "Give ratings that it has not seen."
         )
     return {"split": "file" if given else "test", "trained_on": trained_on, **tally.result()}
+
+
+def _in_test_period(run: Run, given: NumberedEvents) -> bool:
+    """Whether a file has events of that period, as their times or their pairs show."""
+    times, period = given.events.columns["times"], run.dataset.validated_period
+    if ((times >= (period or 0)) & (times <= (run.dataset.manifest.last_time or 0))).any():
+        return True
+    blocks = _file_blocks(run, given)
+    return any(held.also_in(events.only(Split.TEST)).any() for events, held in blocks)
 
 
 def _test_blocks(run: Run) -> Iterator[tuple[Rows, Rows]]:

@@ -3,6 +3,8 @@
 Every output row is summed by one thread in a fixed order, so the thread count changes no result.
 """
 
+from collections.abc import Callable
+
 import numba
 import numpy as np
 import torch
@@ -27,13 +29,24 @@ torch.set_num_threads(_torch_threads)
 
 def weighted_sums(indptr: Tensor, cols: Tensor, vals: Tensor, table: Tensor) -> Tensor:
     out = torch.zeros(len(indptr) - 1, table.shape[1])
-    _weighted_sums(*_arrays(indptr, cols, vals, table, out), _threads(cols, table))
+    _run(
+        _weighted_sums,
+        _weighted_sums_on_threads,
+        _threads(cols, table),
+        indptr,
+        cols,
+        vals,
+        table,
+        out,
+    )
     return out
 
 
 def sampled_dots(rows: Tensor, cols: Tensor, left: Tensor, right: Tensor) -> Tensor:
     out = torch.empty(len(cols))
-    _sampled_dots(*_arrays(rows, cols, left, right, out), _threads(cols, right))
+    _run(
+        _sampled_dots, _sampled_dots_on_threads, _threads(cols, right), rows, cols, left, right, out
+    )
     return out
 
 
@@ -41,7 +54,17 @@ def projected_sums(
     indptr: Tensor, cols: Tensor, vals: Tensor, left: Tensor, table: Tensor
 ) -> Tensor:
     out = torch.zeros_like(left)
-    _projected_sums(*_arrays(indptr, cols, vals, left, table, out), _threads(cols, table))
+    _run(
+        _projected_sums,
+        _projected_sums_on_threads,
+        _threads(cols, table),
+        indptr,
+        cols,
+        vals,
+        left,
+        table,
+        out,
+    )
     return out
 
 
@@ -52,24 +75,28 @@ def sort_order(keys: Tensor) -> Tensor:
 def update(
     weight: Tensor, first: Tensor, second: Tensor, gradient: Gradient, coefficients: Tensor
 ) -> None:
-    _update(
-        *_arrays(weight, first, second, *gradient, coefficients), _threads(gradient.rows, weight)
-    )
+    parts = _threads(gradient.rows, weight)
+    _run(_update, _update_on_threads, parts, weight, first, second, *gradient, coefficients)
 
 
 def catch_up(weight: Tensor, velocity: Tensor, rows: Tensor, pending: PendingMomentum) -> None:
-    _catch_up(*_arrays(weight, velocity, rows, *pending), _threads(rows, weight))
+    _run(_catch_up, _catch_up_on_threads, _threads(rows, weight), weight, velocity, rows, *pending)
 
 
-def _arrays(*tensors: Tensor) -> list[NDArray]:
-    return [tensor.detach().numpy() for tensor in tensors]
+def _run(kernel: Callable, on_threads: Callable, parts: int, *tensors: Tensor) -> None:
+    """A single part never starts OpenMP, whose threads a forked process does not have."""
+    arrays = tuple(tensor.detach().numpy() for tensor in tensors)
+    if parts == 1:
+        kernel(0, 1, *arrays)
+    else:
+        numba.set_num_threads(parts)  # numba ignores torch's thread count unless told
+        on_threads(parts, arrays)
 
 
 def _threads(entries: Tensor, table: Tensor) -> int:
-    """How many parts to cut the work into. Numba ignores torch's thread count unless told."""
-    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-    numba.set_num_threads(threads)
-    return threads if len(entries) * table.shape[1] > _WORTH_A_THREAD else 1
+    """How many parts to cut the work into."""
+    worth_it = len(entries) * table.shape[1] > _WORTH_A_THREAD
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS) if worth_it else 1
 
 
 @_serial
@@ -112,14 +139,25 @@ def _has_row(indptr: NDArray, row: int, part: int, parts: int) -> bool:
     return entries * part // parts <= middle < entries * (part + 1) // parts
 
 
-@_parallel
+@_serial
 def _weighted_sums(
-    indptr: NDArray, cols: NDArray, vals: NDArray, table: NDArray, out: NDArray, parts: int
+    part: int,
+    parts: int,
+    indptr: NDArray,
+    cols: NDArray,
+    vals: NDArray,
+    table: NDArray,
+    out: NDArray,
 ) -> None:
+    for row in range(len(out)):
+        if _has_row(indptr, row, part, parts):
+            _accumulate(out[row], table, cols, vals, indptr[row], indptr[row + 1])
+
+
+@_parallel
+def _weighted_sums_on_threads(parts: int, arrays: tuple) -> None:
     for part in prange(parts):
-        for row in range(len(out)):
-            if _has_row(indptr, row, part, parts):
-                _accumulate(out[row], table, cols, vals, indptr[row], indptr[row + 1])
+        _weighted_sums(np.int64(part), parts, *arrays)
 
 
 @_serial
@@ -143,33 +181,44 @@ def _project(out: NDArray, x: NDArray, table: NDArray, index: NDArray, vals: NDA
             out[h] += p * table[i, h] + q * table[j, h] + r * table[k, h] + s * table[m, h]
 
 
-@_parallel
+@_serial
 def _projected_sums(
+    part: int,
+    parts: int,
     indptr: NDArray,
     cols: NDArray,
     vals: NDArray,
     left: NDArray,
     table: NDArray,
     out: NDArray,
-    parts: int,
 ) -> None:
-    for part in prange(parts):
-        for row in range(len(out)):
-            if _has_row(indptr, row, part, parts):
-                start, stop = indptr[row], indptr[row + 1]
-                _project(out[row], left[row], table, cols[start:stop], vals[start:stop])
+    for row in range(len(out)):
+        if _has_row(indptr, row, part, parts):
+            start, stop = indptr[row], indptr[row + 1]
+            _project(out[row], left[row], table, cols[start:stop], vals[start:stop])
 
 
 @_parallel
-def _sampled_dots(
-    rows: NDArray, cols: NDArray, left: NDArray, right: NDArray, out: NDArray, parts: int
-) -> None:
+def _projected_sums_on_threads(parts: int, arrays: tuple) -> None:
     for part in prange(parts):
-        for e in range(len(cols) * part // parts, len(cols) * (part + 1) // parts):
-            row, col, total = rows[e], cols[e], np.float32(0)
-            for h in range(left.shape[1]):
-                total += left[row, h] * right[col, h]
-            out[e] = total
+        _projected_sums(np.int64(part), parts, *arrays)
+
+
+@_serial
+def _sampled_dots(
+    part: int, parts: int, rows: NDArray, cols: NDArray, left: NDArray, right: NDArray, out: NDArray
+) -> None:
+    for e in range(len(cols) * part // parts, len(cols) * (part + 1) // parts):
+        row, col, total = rows[e], cols[e], np.float32(0)
+        for h in range(left.shape[1]):
+            total += left[row, h] * right[col, h]
+        out[e] = total
+
+
+@_parallel
+def _sampled_dots_on_threads(parts: int, arrays: tuple) -> None:
+    for part in prange(parts):
+        _sampled_dots(np.int64(part), parts, *arrays)
 
 
 @_serial
@@ -211,8 +260,10 @@ def _step_row(w: NDArray, m: NDArray, v: NDArray, summed: NDArray, coefficients:
         w[h] = shrink * w[h] - rate * mean / (np.sqrt(square) + epsilon)
 
 
-@_parallel
+@_serial
 def _update(
+    part: int,
+    parts: int,
     weight: NDArray,
     first: NDArray,
     second: NDArray,
@@ -221,40 +272,50 @@ def _update(
     vals: NDArray,
     factor: NDArray,
     coefficients: NDArray,
-    parts: int,
 ) -> None:
-    for part in prange(parts):
-        summed = np.empty(weight.shape[1], np.float32)
-        start, stop = _run_start(rows, part, parts), _run_start(rows, part + 1, parts)
-        while start < stop:
-            row, end = rows[start], start + 1
-            while end < stop and rows[end] == row:
-                end += 1
-            for h in range(len(summed)):
-                summed[h] = 0
-            _accumulate(summed, factor, sources, vals, start, end)
-            _step_row(weight[row], first[row], second[row], summed, coefficients)
-            start = end
+    summed = np.empty(weight.shape[1], np.float32)
+    start, stop = _run_start(rows, part, parts), _run_start(rows, part + 1, parts)
+    while start < stop:
+        row, end = rows[start], start + 1
+        while end < stop and rows[end] == row:
+            end += 1
+        for h in range(len(summed)):
+            summed[h] = 0
+        _accumulate(summed, factor, sources, vals, start, end)
+        _step_row(weight[row], first[row], second[row], summed, coefficients)
+        start = end
 
 
 @_parallel
+def _update_on_threads(parts: int, arrays: tuple) -> None:
+    for part in prange(parts):
+        _update(np.int64(part), parts, *arrays)
+
+
+@_serial
 def _catch_up(
+    part: int,
+    parts: int,
     weight: NDArray,
     velocity: NDArray,
     rows: NDArray,
     stamps: NDArray,
     missed: NDArray,
     now: NDArray,
-    parts: int,
 ) -> None:
+    for e in range(_run_start(rows, part, parts), _run_start(rows, part + 1, parts)):
+        row, then = rows[e], stamps[rows[e]]
+        if then == now[0]:
+            continue
+        a, b = missed[then, 0, 0], missed[then, 0, 1]
+        c, d = missed[then, 1, 0], missed[then, 1, 1]
+        for h in range(weight.shape[1]):
+            w, m = weight[row, h], velocity[row, h]
+            weight[row, h], velocity[row, h] = a * w + b * m, c * w + d * m
+        stamps[row] = now[0]
+
+
+@_parallel
+def _catch_up_on_threads(parts: int, arrays: tuple) -> None:
     for part in prange(parts):
-        for e in range(_run_start(rows, part, parts), _run_start(rows, part + 1, parts)):
-            row, then = rows[e], stamps[rows[e]]
-            if then == now[0]:
-                continue
-            a, b = missed[then, 0, 0], missed[then, 0, 1]
-            c, d = missed[then, 1, 0], missed[then, 1, 1]
-            for h in range(weight.shape[1]):
-                w, m = weight[row, h], velocity[row, h]
-                weight[row, h], velocity[row, h] = a * w + b * m, c * w + d * m
-            stamps[row] = now[0]
+        _catch_up(np.int64(part), parts, *arrays)

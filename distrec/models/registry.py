@@ -40,7 +40,7 @@ def register(name: str) -> Callable[[M], M]:
 
 def all_models() -> dict[str, type[Model]]:
     _load_plugins(os.environ.get("DISTREC_PLUGINS", ""))
-    return _own_models() | PLUGINS
+    return dict(sorted((_own_models() | PLUGINS).items()))
 
 
 def find_model(name: str) -> type[Model]:

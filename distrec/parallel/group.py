@@ -17,3 +17,6 @@ class Group:
     def gather(self, tensors: Sequence[Tensor]) -> list[list[Tensor]]:
         """Each worker's tensors, by rank. Their lengths may differ between workers."""
         return [list(tensors)]
+
+
+ALONE = Group()

@@ -12,9 +12,12 @@ from distrec.data.reading.ids import id_list
 from distrec.data.rows import Split
 from distrec.errors import DistrecError, require
 from distrec.evaluation.accuracy import Evaluation
+from distrec.evaluation.leaks import leak
 from distrec.progress import Progress
 from distrec.report import plots
-from distrec.runs.run import Run, read_records
+from distrec.runs.live import open_run
+from distrec.runs.outputs import output_file
+from distrec.runs.run import read_records
 from distrec.runs.sweep import Sweep
 from distrec.scoring import metrics
 from distrec.serving.recommender import Recommender
@@ -36,24 +39,28 @@ class Subject(NamedTuple):
 
 
 def write_report(locations: Sequence[storage.Location], out: storage.Location) -> None:
-    path = storage.locate(out)
+    path = output_file(out, *locations)
     if path.suffix not in (".html", ".htm"):
         raise DistrecError(f"{path.name} must end in .html.")
-    subjects, sweeps = [], []
+    subjects, sweeps, declined = [], [], []
     for location in locations:
         name, sweep = str(location), Sweep(storage.locate(location))
-        run = Run(sweep.folder)
+        run = open_run(location)
         if sweep.description.exists():
             sweeps.append({"name": name, "rows": sweep.rows(), "plots": dict(_sweep_plots(sweep))})
             if not sweep.best.is_finished:
                 continue
             name, run = f"{name.rstrip('/')}/best", sweep.best
+        if problem := leak(run):
+            declined.append(problem)
+            continue
         model = Recommender(run, Progress(quiet=True))
         subjects.append(Subject(name, model, model.evaluate(), read_records(run.metrics)))
     jinja = require("jinja2", "report")
     template = resources.files("distrec.report").joinpath("page.html").read_text("utf-8")
     page = jinja.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
         accuracy=_accuracy(subjects),
+        declined=declined,
         sweeps=sweeps,
         runs=[
             {

@@ -12,13 +12,14 @@ from distrec.errors import DistrecError
 from distrec.models.baseline import Baseline
 from distrec.models.registry import find_model
 from distrec.models.scorer import DotProduct, Scorer, restored
+from distrec.parallel.group import Group
 from distrec.runs import migration
 from distrec.runs.run import MemberSummary, Run
 from distrec.runs.tensors import load_tree
 from distrec.scoring.blend import Blend
 
 
-def load_blend(run: Run) -> Blend:
+def load_blend(run: Run, group: Group) -> Blend:
     members = run.manifest.members
     return Blend(
         Dataset(run.data, hide_test=run.manifest.learned < Split.TEST),

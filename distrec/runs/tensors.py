@@ -42,7 +42,9 @@ def _described(node: Any, name: str, tensors: dict[str, Tensor], names: dict[obj
     """A node as JSON. Its tensors go into `tensors`, and `names` tells which are there already."""
     if isinstance(node, Tensor):
         name = names.setdefault((node.data_ptr(), node.shape, node.stride(), node.dtype), name)
-        tensors[name] = node.detach().cpu().contiguous()
+        # Safetensors refuses two views of one memory, so the second is copied.
+        shared = names.setdefault(node.untyped_storage().data_ptr(), name) != name
+        tensors[name] = node.detach().to("cpu", copy=shared).contiguous()
         return {"tensor": name}
     if isinstance(node, list):
         return [_described(each, f"{name}.{at}", tensors, names) for at, each in enumerate(node)]

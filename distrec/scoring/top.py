@@ -20,11 +20,21 @@ def mask(scores: Tensor, allowed: Tensor, excluded: list[Rows]) -> Tensor:
 
 
 def top_items(scores: Tensor, n: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """Each row's best n items and their scores. The item is -1 where a row runs out."""
-    n = min(n, scores.shape[1])
-    candidates = _candidates(scores, n)
-    best, at = scores.gather(1, candidates).topk(n)
-    items = candidates.gather(1, at).masked_fill_(best == -torch.inf, -1)
+    """Each row's best n items and their scores. The item is -1 where a row runs out.
+
+    Of equal scores, the item with the lower number comes first.
+    """
+    n, width = min(n, scores.shape[1]), scores.shape[1]
+    candidates = _candidates(scores, min(n + 1, width))
+    best, at = scores.gather(1, candidates).topk(min(n + 1, width))
+    items, last = candidates.gather(1, at[:, :n]), best[:, n - 1, None]
+    if (tied := ((best[:, n:] == last) & (last > -torch.inf)).any(1)).any():
+        above, level = scores[tied] > last[tied], scores[tied] == last[tied]
+        room = n - above.sum(1, keepdim=True)
+        items[tied] = (above | (level & (level.cumsum(1) <= room))).nonzero()[:, 1].view(-1, n)
+    items = items.sort().values
+    best, order = scores.gather(1, items).sort(descending=True, stable=True)
+    items = items.gather(1, order).masked_fill_(best == -torch.inf, -1)
     return items.cpu().numpy(), best.cpu().numpy()
 
 

@@ -14,6 +14,7 @@ from distrec import storage
 from distrec.errors import DistrecError, require
 from distrec.kernels.pattern import Pattern
 from distrec.models.scorer import Histories
+from distrec.runs.outputs import output_file
 from distrec.scoring.blend import Blend
 from distrec.serving.audience import everyone
 from distrec.serving.lists import no_vectors
@@ -28,6 +29,8 @@ def export(model: Recommender, out: UPath) -> list[UPath]:
     if len(model.blend.dot_products) < len(model.blend.scorers):
         raise no_vectors(model, "export")
     items, users = (out.with_name(f"{out.stem}.{side}.parquet") for side in ("items", "users"))
+    for file in out, items, users:
+        output_file(file, model.run.folder)
     _write_onnx(model, out)
     vectors = _item_vectors(model.blend)
     table = pa.table({

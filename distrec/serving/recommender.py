@@ -13,12 +13,14 @@ from distrec import storage
 from distrec.data.numbered import NumberedEvents
 from distrec.data.reading.ids import Ids, id_list
 from distrec.data.reading.later import LaterReader
+from distrec.errors import DistrecError
 from distrec.evaluation.accuracy import Evaluation, evaluate
+from distrec.parallel.group import ALONE, Group
 from distrec.progress import Progress
 from distrec.runs.opening import load_blend
 from distrec.runs.run import Run
 from distrec.serving import audience, lists, predictions
-from distrec.settings.base import check_keywords
+from distrec.settings.base import check_keywords, spelt
 from distrec.settings.data import Reading
 
 
@@ -28,8 +30,9 @@ class Recommender:
     `reading` is any of the options that say how `prepare` reads a file, such as `columns`.
     """
 
-    def __init__(self, run: Run, progress: Progress) -> None:
-        self.run, self.progress, self.blend = run, progress, load_blend(run)
+    def __init__(self, run: Run, progress: Progress, group: Group = ALONE) -> None:
+        """Among the workers of a `group`, each holds its own items' share of the model."""
+        self.run, self.progress, self.blend = run, progress, load_blend(run, group)
         self.events, self.items = run.dataset.table("users"), self.blend.dataset.items
         self.user_ids, self.item_ids = Ids(run.dataset.users["id"]), Ids(self.items["id"])
         self.explicit = not run.dataset.feedback.implicit
@@ -39,7 +42,7 @@ class Recommender:
 
     def predict(self, pairs: Any, history: Any = None, **reading: Any) -> pd.DataFrame:
         """`user`, `item` and `prediction`, a row for each pair, in order."""
-        tables = self.predictions(pairs, history, self.reader(Reading.parse(reading)))
+        tables = self.predictions(pairs, history, self.reader(Reading.parse(reading), pairs))
         frame = pa.concat_tables([predictions.SCHEMA.empty_table(), *tables]).to_pandas()
         if isinstance(pairs, pd.DataFrame) and len(pairs) == len(frame):
             frame.index = pairs.index
@@ -64,7 +67,7 @@ class Recommender:
         `items` has ids with text: just these are ranked, whether training saw them or not.
         """
         check_keywords(self.recommend, reading, Reading)
-        reader = self.reader(Reading.parse(reading))
+        reader = self.reader(Reading.parse(reading), history, only, never, never_pairs, items)
         filters = lists.Filters.read(reader, n, keep_seen, only, never, never_pairs, items)
         tables = self.recommendations(users, history, filters, reader)
         return pa.concat_tables([lists.SCHEMA.empty_table(), *tables]).to_pandas()
@@ -75,7 +78,7 @@ class Recommender:
 
     def evaluate(self, ratings: Any = None, **reading: Any) -> Evaluation:
         """Metrics on these ratings, or else on test, or else on validation."""
-        reader = self.reader(Reading.parse(reading))
+        reader = self.reader(Reading.parse(reading), ratings)
         given = None if ratings is None else self.numbered(reader.events(ratings))
         self.tell(reader.notes)
         return evaluate(self.run, self.blend, given)
@@ -116,7 +119,10 @@ class Recommender:
             yield lister.lists(each, reader.notes)
         self.tell(reader.notes)
 
-    def reader(self, reading: Reading) -> LaterReader:
+    def reader(self, reading: Reading, *files: Any) -> LaterReader:
+        if reading.model_fields_set and all(file is None for file in files):
+            option = spelt("--", min(reading.model_fields_set))
+            raise DistrecError(f"{option} says how to read a file, and none is given.")
         return LaterReader(reading, self.run.dataset.manifest.reading, self.item_ids)
 
     def numbered(self, events: pa.Table) -> NumberedEvents:

@@ -3,7 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -21,6 +21,16 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         defer_build=True,
     )
+    # For a setting that does nothing unless another has some value: that other, and such a value.
+    used_with: ClassVar[dict[str, tuple[str, Any]]] = {}
+
+    def check_used(self, asked: Mapping[str, Any], prefix: str) -> None:
+        """Refuse a setting that was asked for without the one that would put it to use."""
+        for name, (other, value) in self.used_with.items():
+            if name in asked and other not in asked and getattr(self, other) != value:
+                raise DistrecError(
+                    f"{prefix}{name} would be ignored. It needs {prefix}{other}={value}."
+                )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
@@ -36,6 +46,8 @@ class Settings(BaseModel):
 
     @classmethod
     def _checked(cls, model: type[S], values: Mapping[str, Any], prefix: str) -> S:
+        if not isinstance(values, Mapping):
+            raise DistrecError(f"{prefix.rstrip('.')} is a group of settings, not {values!r}.")
         for name in values:
             if name not in cls.model_fields:
                 raise unknown(

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from distrec.settings.base import Settings
+from distrec.errors import DistrecError
+from distrec.settings.base import Settings, spelt
 
 
 class Compute(Settings):
@@ -16,6 +17,10 @@ class Compute(Settings):
     """By default the workers share the cluster's CPUs, up to 8 each."""
     restarts: int = Field(10, ge=0)
     """How often to go on from the last checkpoint after losing a worker or a node."""
+
+    def check_workers(self) -> None:
+        for name in () if self.workers else self.model_fields_set & {"cpus_per_worker", "restarts"}:
+            raise DistrecError(f"{spelt('--', name)} is for Ray's workers. Give --workers too.")
 
     @field_validator("workers", mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """The settings of a job that are the same for every model."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -11,6 +11,8 @@ METRIC = r"^(rmse|mae|(recall|ndcg)@[1-9]\d*)$"
 
 
 class Train(Settings):
+    used_with = dict.fromkeys(["milestones", "gamma"], ("schedule", "steps"))
+
     epochs: PositiveInt = 40
     """Passes over the rows, those of `put_back` included."""
     batch_size: PositiveInt = 128
@@ -61,4 +63,6 @@ class Finish(Settings):
 
 
 class ModelSettings(Settings):
+    fixed: ClassVar[tuple[str, ...]] = ()  # the settings that `--init` cannot change
+
     name: str

@@ -5,13 +5,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
+from pydantic_core import to_jsonable_python
 
 from distrec import storage
 from distrec.errors import DistrecError
 from distrec.settings.base import Settings, unknown
 from distrec.settings.job import Train
 from distrec.settings.trees import merge, nested
+from distrec.settings.yaml_text import parse_yaml
 
 _DEEPEST = 20
 
@@ -32,7 +33,12 @@ class Request(MemberRequest):
     @classmethod
     def of(cls, *layers: Mapping[str, Any]) -> Self:
         """From nested or dotted settings. Later layers win."""
-        tree = _grouped(merge(*map(nested, layers)), cls)
+        tree = _grouped(
+            to_jsonable_python(
+                merge(*map(nested, layers)), fallback=_plain, inf_nan_mode="constants"
+            ),
+            cls,
+        )
         if not isinstance(members := tree.get("blend", []), list):
             raise DistrecError("blend must be a list, with model and train settings for each.")
         return cls.parse(tree | {"blend": [_grouped(each, MemberRequest) for each in members]})
@@ -64,7 +70,7 @@ def with_shortcuts(
 ) -> dict[str, Any]:
     """Add the settings that have options of their own."""
     short = {"train.epochs": epochs, "train.seed": seed, "finish.refit": refit or None}
-    return {**settings, **{key: value for key, value in short.items() if value is not None}}
+    return merge(nested(settings), nested({k: v for k, v in short.items() if v is not None}))
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, Any]:
@@ -74,7 +80,7 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise DistrecError(f"--set {assignment} has no value. Write it as train.lr=0.001.")
-        settings[key.strip()] = _parse_yaml(value, f"--set {assignment}")
+        settings[key.strip()] = parse_yaml(value, f"--set {assignment}")
     return settings
 
 
@@ -87,7 +93,7 @@ def read_job_file(job: storage.Location, depth: int = 0) -> dict[str, Any]:
         if name not in shipped:
             raise unknown("job file", str(job), list(shipped))
         path = storage.locate(shipped[name])
-    content = _parse_yaml(path.read_bytes(), str(job)) or {}
+    content = parse_yaml(path.read_bytes(), str(job)) or {}
     if not isinstance(content, dict):
         raise DistrecError(f"{job} must hold groups of settings, such as model: and train:.")
     content = nested(content)
@@ -107,11 +113,9 @@ def shipped_jobs() -> dict[str, Path]:
     return {file.relative_to(folder).with_suffix("").as_posix(): file for file in files}
 
 
-def _parse_yaml(text: str | bytes, where: str) -> Any:
-    try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise DistrecError(f"{where} is not valid YAML: {' '.join(str(error).split())}") from None
+def _plain(value: Any) -> Any:
+    """NumPy's and torch's numbers and arrays are Python's. Anything else is refused as text."""
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 def _grouped(tree: Any, kind: type[MemberRequest]) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from distrec.settings.job import METRIC
 
 
 class Search(Settings):
+    used_with = dict.fromkeys(["grace", "reduction"], ("asha", True))
+
     algorithm: Literal["optuna", "random", "grid"] = "optuna"
     """Optuna's TPE, random draws, or every combination of the listed values."""
     metric: str | None = Field(None, pattern=METRIC)
@@ -75,3 +77,12 @@ def parse_space(space: Any, search: Search) -> dict[str, Axis]:
         if search.algorithm == "grid" and axis.choice is None:
             raise DistrecError(f"A grid needs a list of values for {key}.")
     return axes
+
+
+def check_factors(space: Mapping[str, Axis], untuned: Mapping[str, Any]) -> None:
+    for key, axis in space.items():
+        if axis.times and (type(untuned.get(key)) not in (int, float) or not untuned[key]):
+            raise DistrecError(
+                f"space.{key}: times multiplies a number other than 0, and the untuned value is "
+                f"{untuned.get(key)}. Give a list of values, or a range."
+            )

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from distrec.errors import DistrecError
+
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Nested mappings laid over each other. Later ones win."""
@@ -16,15 +18,19 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
+def nested(dotted_names: Mapping[str, Any]) -> dict[str, Any]:
     """`{"train.lr": 1}` as `{"train": {"lr": 1}}`."""
     layers = []
-    for key, value in dotted.items():
+    given: set[str] = set()
+    for key, value in dotted_names.items():
         *groups, name = str(key).split(".")
         layer = {name: value}
         for group in reversed(groups):
             layer = {group: layer}
+        if twice := given & (names := dotted(layer).keys()):
+            raise DistrecError(f"{min(twice)} is given twice. Keep one.")
         layers.append(layer)
+        given |= names
     return merge(*layers)
 
 

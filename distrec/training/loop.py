@@ -2,12 +2,14 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
+from upath import UPath
 
 from distrec import storage
 from distrec.data.rows import Rows, Split
@@ -21,7 +23,7 @@ from distrec.runs.tensors import save_tree
 from distrec.scoring.metrics import Metrics, loss_sign
 from distrec.training.checkpoint import Checkpoints, Position, Totals
 from distrec.training.graphs import Stepper
-from distrec.training.logs import Log
+from distrec.training.logs import Log, Record
 from distrec.training.schedule import learning_rate, put_back_epochs
 from distrec.training.status import Meter, Observer
 from distrec.training.validation import Validator
@@ -31,9 +33,11 @@ _CHECK_STEPS = 32  # between looks at the loss, each of which makes a GPU's host
 
 @dataclass
 class Controls:
-    """The caller's hold on a running loop."""
+    """The caller's hold on a running loop. If any worker's `stop` is set, they all stop."""
 
     observe: Observer = lambda event: None
+    # Every worker calls this after each epoch, with its record and the latest checkpoint's folder.
+    report: Callable[[Record, UPath | None], None] = lambda record, checkpoint: None
     stop: threading.Event = field(default_factory=threading.Event)
 
 
@@ -120,6 +124,7 @@ class Loop:
             if self.checkpoints.is_due(epoch_ended=True):
                 self.save()
         self.meter.epoch_ended(record)
+        self.controls.report(record, self.files.folder)
 
     def _phase(self, phase: Phase) -> None:
         at, totals, context = self.at, self.at.totals, self.context

@@ -1,27 +1,11 @@
 """Whether a model will fit in memory, known before it is built."""
 
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
-import torch
-
 from distrec.data.dataset import Dataset
 from distrec.errors import DistrecError
 from distrec.models.base import MemoryEstimate
 from distrec.training.job import Job, Member
 
 _RUNTIME_BYTES = 0.8e9  # the libraries, and the rows in flight
-
-
-def memory_of(device: torch.device) -> int:
-    """The bytes of a GPU, or else of this machine or its container."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    limit = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):
-        limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return int(limit)
 
 
 def needed_bytes(member: Member, dataset: Dataset) -> float:
@@ -31,7 +15,7 @@ def needed_bytes(member: Member, dataset: Dataset) -> float:
     return _RUNTIME_BYTES + 4 * (state + moments * estimate.stepped + estimate.working)
 
 
-def check_fits(job: Job, dataset: Dataset, memory: float) -> None:
+def check_fits(job: Job, dataset: Dataset, memory: float, workers: int = 1) -> None:
     for name, member in job.members.items():
         if (needed := needed_bytes(member, dataset)) > memory:
             raise DistrecError(

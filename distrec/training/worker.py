@@ -1,7 +1,5 @@
 """One worker's part in a job. The only worker of a local run does just the same."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -9,15 +7,16 @@ import torch
 from distrec.data.dataset import Dataset
 from distrec.data.feed import Feed, ShardReader, read_here
 from distrec.data.rows import Split
-from distrec.errors import DistrecError
 from distrec.models.base import Context
 from distrec.models.baseline import fit_baseline
 from distrec.parallel.group import Group
 from distrec.runs.run import Run
 from distrec.runs.tensors import save_tree
+from distrec.training.finish import finish_run
 from distrec.training.job import Job
 from distrec.training.logs import Log
 from distrec.training.loop import Controls, Loop
+from distrec.training.machine import gpu_failures_explained
 from distrec.training.memory import check_fits
 from distrec.training.warm_start import warm_start
 
@@ -33,36 +32,16 @@ class Worker:
     read: ShardReader = read_here
 
 
-def local_device(asked: str) -> torch.device:
-    if asked == "cuda" and not torch.cuda.is_available():
-        raise DistrecError("--device cuda needs a GPU, and torch finds none. Use --device cpu.")
-    if asked == "cpu" or not torch.cuda.is_available():
-        return torch.device("cpu")
-    return torch.device("cuda", torch.cuda.current_device())
-
-
-@contextmanager
-def _gpu_failures_explained() -> Iterator[None]:
-    """Neither would go away on a second try."""
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise MemoryError(str(error)) from error
-    except RuntimeError as error:
-        if "C compiler" not in str(error):
-            raise
-        raise DistrecError(
-            "Triton needs a C compiler to launch kernels. Install gcc, or use --device cpu."
-        ) from error
-
-
-@_gpu_failures_explained()
+@gpu_failures_explained()
 def work(
     job: Job, dataset: Dataset, run: Run, worker: Worker, init: Run | None, trial: bool
 ) -> None:
-    """Train each member that is not trained yet. A trial stops once its best epoch is known."""
-    dataset = Dataset(dataset.folder, hide_test=not job.finish.refit)
-    check_fits(job, dataset, worker.memory)
+    """Train the members that are not trained yet, and finish the run.
+
+    A trial stops, with a checkpoint, once its best epoch is known.
+    """
+    dataset = dataset if job.finish.refit else dataset.without_test()
+    check_fits(job, dataset, worker.memory, worker.group.size)
     group, device = worker.group, worker.device
     feed = Feed(dataset, worker.read, group.rank, group.size)
     members = job.main if trial else job.members
@@ -91,3 +70,5 @@ def work(
             else:
                 loop.finish(job.last_split(member))
         del model, loop
+    if group.rank == 0 and not trial:
+        finish_run(run, list(members), job.tree(), job.finish)

@@ -6,18 +6,24 @@ from distrec import storage
 from distrec.data.dataset import Dataset
 from distrec.data.rows import Split
 from distrec.errors import DistrecError
+from distrec.runs.live import open_run
 from distrec.runs.run import Run, read_records, write_records
 from distrec.settings.job import Finish
 from distrec.training.finish import finish_run
 from distrec.workflows.defaults import unique_names
-from distrec.workflows.resume import check_free
+from distrec.workflows.guards import claimed
+from distrec.workflows.stopping import on_sigterm
 
 
 def blend(locations: Sequence[storage.Location], out: storage.Location) -> Run:
-    runs, result = [Run(storage.locate(each)) for each in locations], Run(storage.locate(out))
-    if len(runs) < 2:
+    if len(locations) < 2:
         raise DistrecError("A blend needs at least two runs.")
-    check_free(result.folder)
+    with on_sigterm(), claimed(out, locations) as folder:
+        _combine([open_run(each) for each in locations], Run(folder))
+    return Run(folder)
+
+
+def _combine(runs: list[Run], result: Run) -> None:
     for run in runs[1:]:
         if _identity(run) != _identity(runs[0]):
             raise DistrecError(
@@ -44,7 +50,6 @@ def blend(locations: Sequence[storage.Location], out: storage.Location) -> Run:
     (worded or runs)[0].dataset.copy_to(result.data)
     finish = Finish(times=any(run.manifest.weights.timed for run in runs))
     finish_run(result, list(members), {"runs": [run.manifest.job for run in runs]}, finish)
-    return result
 
 
 def _identity(run: Run) -> tuple[str, int, int]:

@@ -51,10 +51,15 @@ def implied_options(request: Request) -> dict[str, Any]:
     return {"feedback": "implicit"} if ranks else {}
 
 
-def choose_job(request: Request, dataset: Dataset, memory: float, single: bool = False) -> Job:
-    """Fill in what the request leaves open. With `single`, never choose a blend."""
+def choose_job(
+    request: Request, dataset: Dataset, memory: float, workers: int = 1, single: bool = False
+) -> Job:
+    """Fill in what the request leaves open. With `single`, never choose a blend.
+
+    `memory` is the bytes of one of the `workers`.
+    """
     finish = Finish.parse(request.finish, "finish.")
-    dataset, members = Dataset(dataset.folder, hide_test=not finish.refit), []
+    dataset, members = dataset if finish.refit else dataset.without_test(), []
     data = DatasetStatistics.of(dataset)
     for asked in request.members():
         names = [asked.model["name"]] if "name" in asked.model else default_models(data)
@@ -102,6 +107,8 @@ def _member(name: str, asked: MemberRequest, dataset: Dataset, memory: float) ->
         member = Member(kind, model, Train.parse(chosen["train"], "train."), ranks)
         if needed_bytes(member, dataset) <= _ROOMY * memory:
             break
+    member.model.check_used(asked.model, "model.")
+    member.train.check_used(asked.train, "train.")
     return member
 
 

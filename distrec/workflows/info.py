@@ -5,16 +5,16 @@ from typing import Any
 from distrec import storage
 from distrec.data.dataset import Dataset
 from distrec.errors import DistrecError
+from distrec.evaluation.leaks import leak
+from distrec.runs.live import open_run
+from distrec.runs.sweep import Sweep
 
 
 def info(location: storage.Location) -> dict[str, Any]:
     folder = storage.locate(location)
     if Dataset.is_at(folder):
         return {"kind": "dataset", **Dataset(folder).manifest.model_dump()}
-    from distrec.runs.run import Run
-    from distrec.runs.sweep import Sweep
-
-    run, sweep = Run(folder), Sweep(folder)
+    run, sweep = open_run(folder), Sweep(folder)
     if sweep.description.exists():
         about = sweep.describe()
         data = about["data"]
@@ -25,4 +25,9 @@ def info(location: storage.Location) -> dict[str, Any]:
         raise DistrecError(f"{location} is not a dataset, a run or a sweep. Check the path.")
     run.check_files()
     sizes = run.manifest.data.model_dump(include={"users", "items", "ratings", "events", "test"})
-    return {"kind": "run", **sizes, **run.manifest.model_dump(mode="json")}
+    about = {"kind": "run", **sizes, **run.manifest.model_dump(mode="json")}
+    if problem := leak(run):
+        for scored in about, *about["members"].values():
+            scored["validation"] = {}
+        about |= {"baseline": {}, "warning": problem}
+    return about

@@ -8,10 +8,8 @@ from typing import Any
 import pyarrow as pa
 from upath import UPath
 
-from distrec import storage
 from distrec.data.numbered import NumberedEvents
 from distrec.data.reading.later import LaterReader
-from distrec.errors import DistrecError
 from distrec.progress import Progress
 from distrec.runs.run import MANIFEST, Run
 from distrec.serving import audience, lists, predictions
@@ -22,20 +20,10 @@ from distrec.settings.compute import Compute
 Scored = tuple[pa.Table, Counter[str]]
 
 
-def output_file(out: storage.Location, run: Run, *inputs: Any) -> UPath:
-    """Refuse to write over what the command reads."""
-    path = storage.locate(out)
-    read = [storage.locate(each) for each in inputs if isinstance(each, storage.LOCATION_TYPES)]
-    if any(path.resolve() == each.resolve() for each in read):
-        raise DistrecError(f"{out} is also an input. Choose another --out.")
-    if any(path.is_relative_to(run.folder / part) for part in ("data", "members")) or path.is_dir():
-        raise DistrecError(f"{out} is a folder, or a part of the run. Choose another --out.")
-    return path
-
-
 def write_predictions(
     model: Recommender, pairs: Any, history: Any, reader: LaterReader, out: UPath, compute: Compute
 ) -> int:
+    compute.check_workers()
     tables = model.predictions(pairs, history, reader)
     if compute.workers:
         start = partial(_predictor, model.run.folder, model.read_history(history, reader))
@@ -53,6 +41,7 @@ def recommendations(
     reader: LaterReader,
     compute: Compute,
 ) -> Iterator[pa.Table]:
+    compute.check_workers()
     if not compute.workers or users is not None:
         return model.recommendations(users, history, filters, reader)
     given = model.read_history(history, reader)

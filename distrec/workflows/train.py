@@ -1,37 +1,33 @@
 """`train`: prepare if need be, choose the settings, train here or on Ray, and finish the run."""
 
-import signal
-import tempfile
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import yaml
-from upath import UPath
 
 from distrec import storage
 from distrec.data.dataset import MANIFEST, Dataset, table_folder
-from distrec.data.extend import extend
+from distrec.data.extend import Overlap, extend
 from distrec.errors import DistrecError
 from distrec.progress import Progress
+from distrec.runs.live import open_run
 from distrec.runs.run import FORMAT, Run
 from distrec.scoring.metrics import loss_sign
 from distrec.settings.compute import Compute
 from distrec.settings.request import Request
-from distrec.training.finish import finish_run
 from distrec.training.job import Job
 from distrec.training.loop import Controls
-from distrec.training.memory import check_fits, memory_of
+from distrec.training.machine import local_device, memory_of
+from distrec.training.memory import check_fits
 from distrec.training.status import show
-from distrec.training.worker import Worker, local_device, work
+from distrec.training.worker import Worker, work
 from distrec.workflows import defaults
-from distrec.workflows.prepare import dataset_from
-from distrec.workflows.resume import check_free, check_same, fingerprints
-
-_INIT_EPOCHS = 0.22  # going on from a run takes this share of its epochs,
-_INIT_RATE = 0.5  # at this share of its rate
+from distrec.workflows.continuing import check_fixed, continued
+from distrec.workflows.guards import check_same, claimed, fingerprints
+from distrec.workflows.prepare import dataset_from, scratch_folder
+from distrec.workflows.stopping import on_sigterm
 
 
 def train(
@@ -42,13 +38,19 @@ def train(
     compute: Compute,
     progress: Progress,
     init: storage.Location | None = None,
+    overlap: Overlap | None = None,
 ) -> Run:
-    run, earlier = Run(storage.locate(out)), Run(storage.locate(init)) if init else None
-    check_free(run.folder, run.plan)
-    if earlier:
-        request = _continued(earlier, request)
+    if earlier := open_run(init) if init else None:
+        request = continued(earlier, request)
+    if overlap not in (None, "add", "same"):
+        raise DistrecError(f"overlap cannot be {overlap!r}: it is add or same.")
+    if overlap and not earlier:
+        raise DistrecError("--overlap says how ratings join those of --init, which is not given.")
+    compute.check_workers()
     defaults.check_names(request)
     with ExitStack() as stack:
+        stack.enter_context(on_sigterm())
+        run = Run(stack.enter_context(claimed(out, [source, init], "plan.json")))
         if compute.workers:
             from distrec.distributed.cluster import connected
             from distrec.distributed.placement import place
@@ -63,23 +65,23 @@ def train(
             dataset_from(source, preparing, implied, progress, remembered)
         )
         if earlier:
-            scratch = UPath(stack.enter_context(tempfile.TemporaryDirectory(prefix="distrec-")))
+            scratch = stack.enter_context(scratch_folder())
             dataset, in_place = (
-                extend(dataset, earlier.dataset, earlier.manifest.learned, None, scratch),
+                extend(dataset, earlier.dataset, earlier.manifest.learned, overlap, scratch),
                 False,
             )
         job = claim(run, dataset, request, compute, earlier)
         if run.is_finished:
+            run.check_files()
             progress.note(f"{out} already holds this run, finished.")
             return run
         if not Dataset.is_at(run.data):
             dataset.copy_to(run.data)
         controls = Controls(partial(show, progress))
         stack.callback(progress.clear)
-        with stopping_on_sigterm(controls):
+        with on_sigterm(controls.stop.set):
             execute(job, dataset if in_place else run.dataset, run, compute, controls, earlier)
-    storage.remove(table_folder(run.data, "items"))
-    finish_run(run, list(job.members), job.tree(), job.finish)
+        storage.remove(table_folder(run.data, "items"))
     _compare_with_baseline(run, progress)
     return run
 
@@ -112,18 +114,6 @@ def memory_here(compute: Compute) -> int:
     return min(memory_of(local_device(each)) for each in devices)
 
 
-@contextmanager
-def stopping_on_sigterm(controls: Controls) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, lambda *_: controls.stop.set())
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
-
-
 def claim(
     run: Run, dataset: Dataset, request: Request, compute: Compute, earlier: Run | None
 ) -> Job:
@@ -131,6 +121,8 @@ def claim(
     choose = partial(defaults.choose_job, dataset=dataset, memory=memory_here(compute))
     identity = fingerprints(dataset) | {"init": earlier and earlier.manifest.data.fingerprint}
     job = choose(request)
+    if earlier:
+        check_fixed(earlier, job)
     if run.plan.exists():
         stored = storage.read_manifest(run.plan, FORMAT)
         check_same(run.folder, stored["identity"], identity)
@@ -147,32 +139,6 @@ def claim(
         run.job, yaml.safe_dump(job.tree(), sort_keys=False, default_flow_style=None)
     )
     return job
-
-
-def _continued(earlier: Run, request: Request) -> Request:
-    """The earlier run's settings with a shorter, gentler schedule, under the user's own."""
-    job = earlier.manifest.job
-    if "runs" in job:
-        raise DistrecError(
-            f"{earlier.folder} is a blend of runs. Go on from each, then blend them."
-        )
-    if request.blend:
-        return request
-    members = []
-    for member in job.get("blend", [job]):
-        train, name = member["train"], member["model"]["name"]
-        if request.model.get("name", name) != name:
-            raise DistrecError(
-                f"{earlier.folder} holds {name}, and --init goes on with that model."
-            )
-        shorter = {}
-        if not storage.read_manifest(earlier.plan, FORMAT)["identity"]["init"]:
-            epochs = max(round(train["epochs"] * _INIT_EPOCHS), min(train["epochs"], 3))
-            shorter = {"epochs": epochs, "lr": train["lr"] * _INIT_RATE, "schedule": "one-cycle"}
-        members.append({"model": member["model"], "train": train | shorter})
-    return Request.of(
-        {"blend": members, "finish": job["finish"] | {"refit": False}}, request.tree()
-    )
 
 
 def _compare_with_baseline(run: Run, progress: Progress) -> None:

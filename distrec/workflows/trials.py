@@ -75,4 +75,11 @@ class Trials:
             storage.copy(source.metrics, run.metrics)
             for file in sorted(storage.contents(source.member(name).folder), key=str, reverse=True):
                 storage.copy(file, run.member(name).folder / file.name)
-        train(self.dataset.folder, run.folder, request, {}, self.compute, Progress(quiet=True))
+        train(
+            self.dataset.folder,
+            run.folder,
+            request,
+            {},
+            self.compute if self.compute.workers else Compute(device=self.compute.device),
+            Progress(quiet=True),
+        )

@@ -18,12 +18,13 @@ from distrec.scoring.metrics import default_metric
 from distrec.scoring.sample import can_validate_ranking
 from distrec.settings.compute import Compute
 from distrec.settings.request import Request, read_job_file
-from distrec.settings.sweep import Axis, Search, parse_space
+from distrec.settings.sweep import Axis, Search, check_factors, parse_space
 from distrec.settings.trees import dotted, merge, nested
 from distrec.workflows import defaults
+from distrec.workflows.guards import check_same, claimed, fingerprints
 from distrec.workflows.prepare import dataset_from
-from distrec.workflows.resume import check_free, check_same, fingerprints
 from distrec.workflows.search import Proposer
+from distrec.workflows.stopping import on_sigterm
 from distrec.workflows.train import memory_here
 from distrec.workflows.trials import Trials
 
@@ -39,15 +40,15 @@ def tune(
     compute: Compute,
     progress: Progress,
 ) -> Sweep:
-    sweep = Sweep(storage.locate(out))
-    check_free(sweep.folder, sweep.description)
     request, space, search = _read(file, settings)
     implied = defaults.implied_options(request)
     compute = compute.model_copy(update={"cpus_per_worker": compute.cpus_per_worker or search.cpus})
-    with connected():
+    with on_sigterm(), claimed(out, [source], "sweep.json") as folder, connected():
+        sweep = Sweep(folder)
         each, room = _room(compute, search, progress)
         with dataset_from(source, preparing, implied, progress) as (dataset, in_place):
             untuned = defaults.choose_job(request, dataset, memory_here(compute), single=True)
+            check_factors(space, dotted(untuned.tree()))
             request = Request.of({"model.name": next(iter(untuned.main))}, request.tree())
             _describe(sweep, dataset, request, space, search)
             if not in_place and not Dataset.is_at(sweep.data):
@@ -68,7 +69,8 @@ def _read(
     content = read_job_file(file)
     space = content.pop("space", None)
     request = merge(content, nested(settings))
-    search = Search.parse(request.pop("search", {}), "search.")
+    search = Search.parse(asked := request.pop("search", {}), "search.")
+    search.check_used(asked, "search.")
     axes = parse_space(space, search)
     if "blend" in request:
         raise DistrecError("A sweep tunes one model. Tune each member, then blend the winners.")

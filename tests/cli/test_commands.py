@@ -71,7 +71,7 @@ def test_from_a_file_to_recommendations(run, ratings, items):
         (["recommend", "RUN", "--all", "-n", "0"], "1 or more"),
         (["recommend", "RUN", "--all", "--out", "lists.xlsx"], "must end in .csv"),
         (["predict", "RUN", "pairs.csv", "--out", "./pairs.csv"], "also an input"),
-        (["predict", "RUN", "pairs.csv", "--out", "RUN/data/users.parquet"], "part of the run"),
+        (["predict", "RUN", "pairs.csv", "--out", "RUN/data/users.parquet"], "part of one"),
         (["similar", "RUN", "--item", "absent"], 'nothing about item "absent"'),
     ],
 )

@@ -67,14 +67,11 @@ def trained(data, case, group):
 
 
 def worker(rank, data, folder):
-    from distrec.parallel import node_group
     from distrec.parallel.torch_group import TorchGroup
 
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
-    node_group._SLOT_BYTES = 4096  # these models have both shorter and longer messages
-    groups = [node_group.group_of(torch.device("cpu"), node) for node in (str(rank), "the same")]
-    assert list(map(type, groups)) == [TorchGroup, node_group.NodeGroup]
+    groups = [TorchGroup(torch.device("cpu"))] * 2
     states = {case: [trained(data, case, group) for group in groups] for case in CASES}
     torch.save(states, folder / f"{rank}.pt")
 

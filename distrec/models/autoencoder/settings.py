@@ -8,6 +8,8 @@ from distrec.settings.job import ModelSettings
 
 
 class AutoencoderSettings(ModelSettings):
+    used_with = {"samples": ("loss", "multinomial"), "marker_decay": ("marker", True)}
+
     rows: Literal["users", "items"] = "users"
     """Whether a row is a user's ratings or an item's."""
     loss: Literal["squared", "multinomial"] = "squared"

@@ -8,6 +8,13 @@ from distrec.settings.job import Activation, ModelSettings
 
 
 class CIDLSettings(ModelSettings):
+    fixed = ("factors", "layers", "text_loss")
+    used_with = {
+        "corruption": ("text_loss", "reconstruction"),
+        "draws": ("solver", "bayes"),
+        "posterior_temperature": ("solver", "bayes"),
+    }
+
     factors: PositiveInt = 256
     """The width K of user and item vectors, and of the code."""
     layers: list[PositiveInt] = []

@@ -9,6 +9,9 @@ from distrec.settings.job import Activation
 
 
 class DeepAESettings(AutoencoderSettings):
+    fixed = ("rows", "layers", "tied", "loss", "centre")
+    used_with = {"refeed_noise": ("refeed", 1)} | AutoencoderSettings.used_with
+
     layers: list[PositiveInt] = Field([512], min_length=1)
     """The encoder's widths, ending with the code's. The decoder mirrors them."""
     activation: Activation = "sigmoid"

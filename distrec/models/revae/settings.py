@@ -6,6 +6,8 @@ from distrec.models.autoencoder.settings import AutoencoderSettings
 
 
 class REVAESettings(AutoencoderSettings):
+    fixed = ("rows", "hidden", "latent", "loss", "centre")
+
     hidden: PositiveInt = 512
     """The width of the sigmoid layer, z_I."""
     latent: PositiveInt = 512

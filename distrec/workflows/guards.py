@@ -1,6 +1,7 @@
-"""An output folder is used only if it is empty, or holds the same work from before."""
+"""An output folder is used by one command, and only if it is empty or holds the same work."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from upath import UPath
@@ -8,15 +9,25 @@ from upath import UPath
 from distrec import storage
 from distrec.data.dataset import Dataset
 from distrec.errors import DistrecError
+from distrec.locking import locked
+from distrec.runs.outputs import output_path
 from distrec.settings.trees import dotted
 
 _NAMED = 4  # differences
 
 
-def check_free(folder: UPath, marker: UPath | None = None) -> None:
-    """`marker` is the file that work of this kind writes first."""
-    if storage.contents(folder) and not (marker and marker.exists()):
-        raise DistrecError(f"{folder} is not empty. Choose another --out, or remove it.")
+@contextmanager
+def claimed(out: storage.Location, inputs: Any, marker: str | None = None) -> Iterator[UPath]:
+    """`marker` names the file that work which can be resumed writes first."""
+    with locked(folder := output_path(out, *inputs)):
+        if (before := storage.contents(folder)) and not (marker and (folder / marker).exists()):
+            raise DistrecError(f"{folder} is not empty. Choose another --out, or remove it.")
+        try:
+            yield folder
+        except BaseException:
+            for half_done in [] if before or marker else storage.contents(folder):
+                storage.remove(half_done)
+            raise
 
 
 def fingerprints(dataset: Dataset) -> dict[str, Any]:

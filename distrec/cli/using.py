@@ -1,0 +1,146 @@
+"""The commands that use a run."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import distrec
+from distrec.cli.options import Given, with_options
+from distrec.errors import DistrecError
+from distrec.settings.compute import Compute
+from distrec.settings.data import Reading
+
+app = typer.Typer()
+RunFolder = Annotated[str, Argument(help="A run's folder.")]
+History = Annotated[str | None, Option(help="Ratings that training did not have, of any users.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Count = Annotated[int, Option("-n", help="The length of each list.")]
+reading_options = with_options("reading", Reading)
+worker_options = with_options("compute", Compute, ["workers", "cpus_per_worker"])
+
+
+@app.command()
+@reading_options
+def evaluate(
+    run: RunFolder,
+    ratings: Annotated[str | None, Argument(help="Ratings to score, instead of test.")] = None,
+    as_json: AsJson = False,
+    *,
+    reading: Given,
+) -> None:
+    """Show a run's accuracy beside its baseline's."""
+    from distrec.cli import printing
+
+    result = distrec.load(run).evaluate(
+        ratings, **Reading.parse(reading, "--").model_dump(exclude_unset=True)
+    )
+    (printing.as_json if as_json else printing.evaluation)(result)
+
+
+@app.command()
+@reading_options
+@worker_options
+def predict(
+    run: RunFolder,
+    pairs: Annotated[str, Argument(help="A user and an item in each row.")],
+    out: Annotated[str, Option("--out", help="A .csv or .parquet file to write.")],
+    history: History = None,
+    *,
+    reading: Given,
+    compute: Given,
+) -> None:
+    """Predict a rating for each pair."""
+    from distrec.runs.outputs import output_file
+    from distrec.workflows import score
+
+    model = distrec.load(run)
+    how = model.reader(Reading.parse(reading, "--"), pairs)
+    file = output_file(out, run, pairs, history)
+    rows = score.write_predictions(model, pairs, history, how, file, Compute.parse(compute, "--"))
+    model.progress.note(f"Wrote {rows:,} predictions to {out}.")
+
+
+@app.command()
+@reading_options
+@worker_options
+def recommend(
+    run: RunFolder,
+    user: Annotated[list[str] | None, Option(help="A user's id. May be repeated.")] = None,
+    history: History = None,
+    everyone: Annotated[bool, Option("--all", help="Every user of the run.")] = False,
+    n: Count = 10,
+    out: Annotated[str | None, Option(help="A .csv or .parquet file to write.")] = None,
+    only: Annotated[str | None, Option(help="A file of the only item ids to offer.")] = None,
+    never: Annotated[str | None, Option(help="A file of item ids never to offer.")] = None,
+    never_pairs: Annotated[str | None, Option(help="A file of user-item pairs to skip.")] = None,
+    keep_seen: Annotated[bool, Option("--keep-seen", help="Offer items users have.")] = False,
+    items: Annotated[str | None, Option(help="Rank this file's items, new ones by text.")] = None,
+    *,
+    reading: Given,
+    compute: Given,
+) -> None:
+    """List the best items for some users, or for all."""
+    if everyone == bool(user or history):
+        raise DistrecError("Say whom to recommend for: --user ID, --history RATINGS or --all.")
+    from distrec.cli import printing
+    from distrec.runs.outputs import output_file
+    from distrec.serving.lists import SCHEMA, Filters
+    from distrec.serving.output import write_table
+    from distrec.workflows import score
+
+    model = distrec.load(run)
+    how = model.reader(Reading.parse(reading, "--"), history, only, never, never_pairs, items)
+    filters = Filters.read(how, n, keep_seen, only, never, never_pairs, items)
+    where = Compute.parse(compute, "--")
+    tables = score.recommendations(model, user or None, history, filters, how, where)
+    if out is None:
+        printing.lists(tables, "item", model.titles(filters.items))
+    else:
+        file = output_file(out, run, history, only, never, never_pairs, items)
+        model.progress.note(f"Wrote {write_table(file, SCHEMA, tables):,} rows to {out}.")
+
+
+@app.command()
+def similar(
+    run: RunFolder, item: Annotated[list[str], Option(help="An item's id.")], n: Count = 10
+) -> None:
+    """List the items that are most like an item."""
+    from distrec.cli import printing
+    from distrec.data.reading.ids import id_list
+    from distrec.serving.lists import similar_items
+
+    model = distrec.load(run)
+    printing.lists([similar_items(model, id_list(item, "item"), n)], "similar", model.titles())
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    out: Annotated[str, Option("--out", help="The .onnx file. Ids and vectors go beside it.")],
+) -> None:
+    """Write a run as ONNX, with its user and item vectors as Parquet."""
+    print(*distrec.load(run).export(out), sep="\n")
+
+
+@app.command()
+def report(
+    folders: Annotated[list[str], Argument(help="Runs or sweeps.")],
+    out: Annotated[str, Option("--out", help="The .html file to write.")],
+) -> None:
+    """Write one self-contained HTML page about runs or sweeps."""
+    from distrec.progress import Progress
+    from distrec.report.page import write_report
+
+    write_report(folders, out)
+    Progress().note(f"Wrote {out}.")
+
+
+@app.command()
+def info(
+    folder: Annotated[str, Argument(help="A dataset, a run or a sweep.")], as_json: AsJson = False
+) -> None:
+    """Show what a dataset, a run or a sweep holds."""
+    from distrec.cli import printing
+
+    (printing.as_json if as_json else printing.description)(distrec.info(folder))
