@@ -19,6 +19,7 @@ from distrec.data.rows import Rows
 SHARD_ENTRIES = 1 << 20
 _GROUP_ROWS = 256  # small row groups make looking up one user quick
 _UNTIMED = ["row", "cols", "vals", "splits"]  # times are half the bytes, and few readers need them
+_INTEGERS = [f"{name}.list.element" for name in ("cols", "splits", "times", "order")]
 _INDEX = "_shards.json"  # Parquet readers pass over names that start with an underscore
 
 
@@ -113,7 +114,10 @@ def write_shards(folder: UPath, parts: Iterable[Rows]) -> None:
                     rows.slice(start, stop).to_arrow(),
                     draft,
                     row_group_size=_GROUP_ROWS,
-                    use_dictionary=["vals.list.element", "splits.list.element"],
+                    compression="none",  # these encodings pack as tightly, in less time
+                    use_dictionary=["vals.list.element"],
+                    column_encoding=dict.fromkeys(_INTEGERS, "DELTA_BINARY_PACKED"),
+                    write_batch_size=1 << 16,
                     write_statistics=["row"],
                     write_page_checksum=True,
                 )

@@ -13,11 +13,11 @@ _MANIFESTS = ("dataset.json", "member.json", "sweep.json")
 def output_path(out: storage.Location, *inputs: Any) -> UPath:
     """Inputs may be locations, globs or lists of them. Anything else is passed over."""
     path = storage.locate(out)
-    real = path.resolve()
+    real = _real(path)
     for given in inputs:
         for each in given if isinstance(given, list | tuple) else [given]:
             if isinstance(each, storage.LOCATION_TYPES):
-                source = storage.locate(each).resolve()
+                source = _real(storage.locate(each))
                 same_store = source.protocol == real.protocol
                 if same_store and (real.is_relative_to(source) or real.match(source.path)):
                     raise DistrecError(
@@ -28,9 +28,13 @@ def output_path(out: storage.Location, *inputs: Any) -> UPath:
 
 def output_file(out: storage.Location, *inputs: Any) -> UPath:
     path = output_path(out, *inputs)
-    near = list(path.resolve().parents)[:2] if path.exists() else []
+    near = list(_real(path).parents)[:2] if path.exists() else []
     if path.is_dir() or any((folder / name).exists() for folder in near for name in _MANIFESTS):
         raise DistrecError(
             f"{out} is a folder, or a part of a dataset, run or sweep. Choose another --out."
         )
     return path
+
+
+def _real(path: UPath) -> UPath:
+    return (UPath(path.path) if storage.is_local(path) else path).resolve()

@@ -1,12 +1,16 @@
-"""What every model must do."""
+"""What every registered model must do."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import distrec
+from distrec.models.registry import all_models
+from examples import own_model  # noqa: F401  which registers a model
 from tests.support import entries, pairs_of, records
 
 SMALL_CIDL = {"model.factors": 16, "train.epochs": 8}
@@ -55,6 +59,10 @@ CASES = {
             "model.user_autoencoder": True,
         },
     ),
+}
+CASES |= {
+    name: ("implicit", name, {})
+    for name in all_models().keys() - {model for _, model, _ in CASES.values()}
 }
 
 
@@ -119,7 +127,7 @@ def test_lists_are_ranked_and_hold_nothing_that_the_user_has(model, ratings):
 
 def test_a_newcomer_is_served_like_a_user_with_the_same_history(model, data):
     found = entries(data)
-    history = found[found["split"] != "test"][["user", "item", "rating"]]
+    history = found[found["split"] != "test"].drop(columns="split")
     theirs = model.recommend(history=history.assign(user="new " + history["user"]), keep_seen=True)
     shared = pairs_of(theirs.assign(user=theirs["user"].str[4:])) & pairs_of(
         model.recommend(keep_seen=True)
@@ -133,8 +141,10 @@ def test_the_same_seed_gives_the_same_result(case, data, ratings, tmp_path):
         train(case, data, tmp_path / name, seed=seed, epochs=4).predict(ratings)["prediction"]
         for name, seed in (("first", 1), ("again", 1), ("other", 2))
     )
-    assert first.equals(again)
-    assert case == "ease" or not first.equals(other)  # exact EASE draws nothing
+    # A GPU's sums come in no fixed order.
+    same = partial(np.allclose, first, rtol=0, atol=1e-3 * torch.cuda.is_available())
+    assert same(again)
+    assert case == "ease" or not same(other)  # exact EASE draws nothing
 
 
 @pytest.mark.slow

@@ -15,3 +15,12 @@ def test_the_top_is_that_of_a_full_sort(width, n):
     items, values = top_items(scores, n)
     assert values.tolist() == best.tolist()
     assert items.tolist() == order.masked_fill(best == -torch.inf, -1).tolist()
+
+
+@pytest.mark.parametrize("levels", [1, 3, 40])
+@pytest.mark.parametrize("n", [1, 5, 10, 200])
+def test_ties_fall_in_the_order_of_the_items(levels, n):
+    torch.manual_seed(levels)
+    scores = torch.randint(levels, (20, 200)).float()
+    order = scores.sort(descending=True, stable=True).indices
+    assert top_items(scores, n)[0].tolist() == order[:, :n].tolist()

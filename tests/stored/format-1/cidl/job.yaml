@@ -1,0 +1,43 @@
+model:
+  name: cidl
+  factors: 2
+  layers: []
+  activation: sigmoid
+  text_loss: contrastive
+  temperature: 0.13
+  corruption: 0.3
+  dropout: 0.0
+  confidence: 1.0
+  background: 0.22
+  lambda_u: 11.0
+  lambda_v: 0.31
+  lambda_n: 0.2
+  lambda_w: 0.0
+  lambda_s: null
+  coupled: true
+  text: true
+  user_autoencoder: true
+  solver: bayes
+  solver_steps: 3
+  draws: 2
+  posterior_temperature: 0.0005
+train:
+  epochs: 5
+  batch_size: 1024
+  optimizer: adamw
+  lr: 0.006
+  momentum: 0.9
+  weight_decay: 0.3
+  schedule: one-cycle
+  milestones: []
+  gamma: 0.5
+  patience: null
+  put_back: 0.17
+  put_back_lr: 0.2
+  validate_every: 2
+  metric: null
+  precision: auto
+  graphs: true
+  checkpoint_seconds: 0.0
+  seed: 0
+finish: {calibrate: false, times: false, refit: false, interest: 2}
