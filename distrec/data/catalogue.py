@@ -9,8 +9,9 @@ from upath import UPath
 
 from distrec.data.dataset import digest, table_folder
 from distrec.data.reading.finding import describe
+from distrec.data.reading.ids import check_zeros
+from distrec.data.reading.messages import InputError
 from distrec.data.shards import write_parquet, write_shards
-from distrec.errors import DistrecError
 from distrec.settings.data import Preparing
 
 
@@ -21,20 +22,29 @@ def write_catalogue(
     logged: pa.Table | None,
     options: Preparing,
 ) -> tuple[pa.Table, int, str | None]:
-    """Returns the items with titles and word counts, the vocabulary's size and a fingerprint."""
-    titles, learned = pa.repeat("", len(items)), None
+    """Returns the items with titles and word counts, the vocabulary's size and a fingerprint.
+
+    `logged` has the titles that came with the ratings, for items that the catalogue gives none.
+    """
+    titles, learned = pa.chunked_array([pa.repeat("", len(items))]), None
+    if logged is not None:
+        titles = _rows_of(items, logged)["title"].fill_null("")
     if catalogue is not None:
         from distrec.data.text import learn_vocabulary
 
-        listed = catalogue.take(pc.index_in(items["id"], catalogue["id"].cast(pa.large_string())))
+        listed, where = _rows_of(items, catalogue), f"--items {describe(options.items)}"
+        counts = np.sum([items[split].to_numpy() for split in ("train", "valid", "test")], axis=0)
+        rated = items["id"].filter(counts > 0)
+        check_zeros(catalogue["id"].combine_chunks(), rated.combine_chunks(), where)
         if not (listed["id"].is_valid().to_numpy() & (items["train"].to_numpy() > 0)).any():
-            raise DistrecError(
-                f'No id in {describe(options.items)}, such as "{catalogue["id"][0]}", is an item '
-                "of the ratings. Call the column of ids item_id, and spell them as the ratings do."
+            raise InputError(
+                f'No id in {where}, such as "{catalogue["id"][0]}", is an item of the ratings. '
+                "Call the column of ids item_id, and spell them as the ratings do."
             )
-        titles = listed["title"].fill_null("")
+        own = listed["title"].fill_null("")
+        titles = pc.if_else(pc.equal(own, ""), titles, own)
         learned = learn_vocabulary(listed["text"].fill_null("").to_pylist(), options.words)
-    items = items.append_column("title", [titles] if isinstance(titles, pa.Array) else titles)
+    items = items.append_column("title", titles)
     if learned is None:
         return items.append_column("words", [np.zeros(len(items), np.int64)]), 0, None
     vocabulary, bags = learned
@@ -43,3 +53,8 @@ def write_catalogue(
     checksums = [zlib.crc32(array.tobytes()) for array in (bags.indptr, bags.cols, bags.vals)]
     fingerprint = digest(checksums, vocabulary["word"])
     return items.append_column("words", [bags.counts]), len(vocabulary), fingerprint
+
+
+def _rows_of(items: pa.Table, table: pa.Table) -> pa.Table:
+    """Each item's row of a table, or nulls."""
+    return table.take(pc.index_in(items["id"], table["id"].cast(pa.large_string())))

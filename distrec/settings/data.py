@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from distrec.settings.base import Settings
+from distrec.settings.base import Settings, spelt
 
 # Kuchaiev and Ginsburg's periods: the first day of train, the first of test and the last of test.
 NETFLIX_SPLITS = {
@@ -19,21 +19,27 @@ NETFLIX_SPLITS = {
 class Reading(Settings):
     columns: str | None = None
     """Each column's role in order (user,item,-,rating), or roles by header name (user=who)."""
+    layout: Literal["pairs", "lists", "matrix"] | None = None
+    """A user and an item in each row, a user and all their items, or users by items."""
+    header: bool | None = None
+    """Whether the first row names the columns, where that is ambiguous: yes or no."""
     encoding: str = "utf-8"
     """The encoding of text files, such as latin-1 or utf-16."""
     time_format: str | None = None
     """How dates are written, where that is ambiguous, such as %d/%m/%Y."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark, where a number such as 1.500 is ambiguous. The other groups thousands."""
 
     @field_validator("columns", mode="before")
     @classmethod
     def _joined(cls, given: Any) -> Any:
         return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
 
-    @field_validator("encoding")
+    @field_validator("encoding", "items_encoding", check_fields=False)
     @classmethod
-    def _known(cls, encoding: str) -> str:
+    def _known(cls, encoding: str | None) -> str | None:
         try:
-            return codecs.lookup(encoding).name
+            return encoding and codecs.lookup(encoding).name
         except LookupError as error:
             raise ValueError(str(error)) from None
 
@@ -57,7 +63,7 @@ class Preparing(Reading):
     items_encoding: str | None = None
     """The encoding of the --items file, if it differs from --encoding."""
     valid_share: float = Field(0.05, gt=0, lt=1)
-    """The share of training pairs that goes to validation, unless the split is by time."""
+    """The share of the training data that goes to validation."""
     test_share: float = Field(0.1, gt=0, lt=1)
     """The share that a random split tests on, or the last share that a time split holds out."""
     per_user: int = Field(10, ge=1)
@@ -114,6 +120,32 @@ class Preparing(Reading):
             raise ValueError(f"--test and --split {self.split} both give a test set. Choose one")
         if self.test_from and not self.by_time:
             raise ValueError(f"--test-from needs --split time, not --split {self.split}")
+        return self
+
+    @model_validator(mode="after")
+    def _all_used(self) -> Self:
+        split, own_valid, own_test = (
+            f"--split {self.split}",
+            self.valid is not None,
+            self.test is not None,
+        )
+        netflix, drawn = self.split in NETFLIX_SPLITS, self.split in ("random", "per-user")
+        # An option, when it has no effect, and why.
+        for option, unused, cause in (
+            ("per_user", self.split != "per-user", "without --split per-user"),
+            ("test_share", self.split not in ("random", "time"), f"with {split}"),
+            ("test_share", self.test_from, "with --test-from"),
+            ("test_share", own_test, "with --test"),
+            ("valid_share", own_valid, "with --valid"),
+            ("valid_share", netflix, f"with {split}"),
+            ("split", self.split == "time" and own_valid and own_test, "with --valid and --test"),
+            ("split_seed", self.split == "time", f"with {split}"),
+            ("split_seed", own_valid and not drawn, "with --valid"),
+            ("items_encoding", self.items is None, "without --items"),
+            ("words", self.items is None, "without --items"),
+        ):
+            if unused and option in self.model_fields_set and getattr(self, option) is not None:
+                raise ValueError(f"{spelt('--', option)} has no effect {cause}. Leave it out")
         return self
 
     @property

@@ -1,192 +1,171 @@
-"""Which column is the user, the item, the rating and the time."""
+"""Which column has which role: as `--columns` says, as earlier files had it, or as is usual."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 
-from distrec.errors import DistrecError
+from distrec.data.reading import names
+from distrec.data.reading.layouts import LISTS, MATRIX
+from distrec.data.reading.messages import InputError
+from distrec.data.reading.names import NAMES, is_number, is_time, mostly, plain
+from distrec.data.reading.remembered import Remembered
+from distrec.data.reading.source import Source
 
 Roles = dict[str, int]
-"""The position of the column that plays each role."""
+"""The position of the column that has each role."""
 
-_USERS = "user customer cust reviewer visitor member account client profile shopper player reader"
-_ITEMS = "item movie product film book article song track artist anime game business video recipe"
-_KEYS = "no nr num number ref code key"
-# For each role, names in tiers. A name in an earlier tier beats one in a later tier.
-_NAMES = {
-    "user": [
-        [f"{word}id" for word in _USERS.split()] + ["uid"],
-        [*_USERS.split(), "username", "reviewername"],
-        ["sessionid"],
-        [word + key for word in _USERS.split() for key in _KEYS.split()],
-    ],
-    "item": [
-        [f"{word}id" for word in _ITEMS.split()] + ["iid", "asin", "isbn", "sku", "stockcode"],
-        [*_ITEMS.split(), "parentasin"],
-        ["title", "itemname", "productname"],
-        [word + key for word in _ITEMS.split() for key in _KEYS.split()],
-    ],
-    "rating": [
-        ["rating", "ratings", "overall", "stars", "starrating", "bookrating", "userrating"],
-        ["score", "reviewscore", "rate"],
-    ],
-    "count": [["count", "counts", "plays", "playcount", "clicks", "views", "quantity", "weight"]],
-    "time": [
-        ["timestamp", "unixreviewtime", "unixtime", "ts", "datetime", "eventtime", "ratedat"],
-        ["date", "reviewdate", "ratingdate", "createdat", "invoicedate"],
-        ["time", "reviewtime"],
-    ],
-}
+IDS = ("user", "item")
 _SKIP = ("-", "_", "")
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
-_TIME = re.compile(r"\d{9,19}(\.\d*)?|\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}\b.*|\d{4}-\d\d-\d\dT.*")
+_RIVAL = {"rating": "count", "count": "rating"}
 
 
-def plain(name: str) -> str:
-    """A column name without case, punctuation or RecBole's `:type` ending."""
-    return re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?$", "", name.strip().lower()))
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def is_code_name(name: str) -> bool:
-    """Whether a plain name is one like `bookref`, which gives way to any other name for an item."""
-    return name in _NAMES["item"][-1]
-
-
-def known_names(cells: Sequence[str], spec: str | None) -> int:
-    """How many of these cells name a column."""
-    names = {name for tiers in _NAMES.values() for tier in tiers for name in tier} | {"id", "text"}
-    names |= {plain(token.split("=")[-1]) for token in (spec or "").split(",")} - {""}
-    return sum(plain(cell) in names for cell in cells)
-
-
-def named(header: Sequence[str], role: str, where: str) -> int | None:
-    """The position of the column with a usual name for this role."""
-    for tier in _NAMES[role]:
-        found = [at for at, name in enumerate(header) if plain(name) in tier]
-        if len(found) > 1 and role != "time":
-            choices = " and ".join(f'"{header[at]}"' for at in found)
-            raise DistrecError(
-                f"{where}: {choices} could each be the {role}. "
-                f"Say which with --columns {role}={header[found[0]]}."
-            )
-        if found:
-            return found[0]
-    return None
-
-
-def find_roles(
-    header: Sequence[str] | None,
-    sample: Sequence[Sequence[str]],
-    spec: str | None,
-    needed: Collection[str],
-    where: str,
-    remembered: Mapping[str, str],
-) -> Roles:
-    """`sample` holds the first values of each column. `spec` is the value of --columns.
-
-    `remembered` has the names that roles had in training, for those that have no usual name.
-    """
-    tokens = [token.strip() for token in spec.split(",")] if spec else []
-    if tokens and "=" not in "".join(tokens):
-        roles = _listed(tokens, header, len(sample), where)
-    elif header is None:
-        roles = _by_position(sample, needed)
-    else:
-        roles = _assigned(tokens, header, where)
-        for role in _NAMES:
-            at = None if role in roles else named(header, role, where)
-            if at is not None and at not in roles.values():
-                roles[role] = at
-        for role, name in remembered.items():
-            if name in header and header.index(name) not in roles.values():
-                roles.setdefault(role, header.index(name))
-        if len(header) == len(needed) == 1:
-            roles = dict.fromkeys(needed, 0)
-    if missing := [role for role in needed if role not in roles]:
-        found = f"the columns {', '.join(header)}" if header else f"{len(sample)} column(s)"
-        spare = [role for role in ("rating", "time") if role not in needed]
-        shown = {"user", "item", *needed, *spare[: max(len(sample) - len(needed), 0)]}
-        example = ",".join(role for role in _NAMES if role in shown)
-        raise DistrecError(
-            f"{where} has {found}, and it is not clear which is the {' or the '.join(missing)}. "
-            f"Give each column's role in order, as in --columns {example}, with - to skip one."
-        )
+def find_roles(source: Source, spec: str | None, earlier: Remembered | None) -> Roles:
+    """`spec` is the value of --columns."""
+    header, given = source.header, given_roles(source, spec)
+    roles = {role: at for role, at in given.items() if at is not None}
+    if not is_listed(spec):
+        if header is None:
+            roles = _as_before(source, earlier) if earlier else _by_position(source.sample)
+        else:
+            roles = _by_name(source, header, roles, set(given), earlier)
+    # What the first file called or placed as a rating may have turned out to be a count.
+    if earlier and earlier.counts and "rating" in roles and "count" not in roles:
+        name = plain(earlier.headers.get("count", ""))
+        if header is None or plain(header[roles["rating"]]) == name:
+            roles["count"] = roles.pop("rating")
     return roles
 
 
-def unexplained_numbers(
-    header: Sequence[str] | None, sample: Sequence[Sequence[str]], roles: Roles
-) -> list[str]:
-    """The names of the numeric columns that have no role, and so might be a rating."""
-    return [
-        name
-        for at, name in enumerate(header or [])
-        if at not in roles.values()
-        and not re.search(r"(id|index|^unnamed\d*|^)$", plain(name))
-        and mostly(_NUMBER, sample[at])
-    ]
+def given_roles(source: Source, spec: str | None) -> Mapping[str, int | None]:
+    """The roles that --columns gives. `time=-` says that no column has the role."""
+    if is_listed(spec):
+        return _listed(tokens_of(spec), source)
+    pairs = [(r.strip(), n.strip()) for r, _, n in (t.partition("=") for t in tokens_of(spec))]
+    return _assigned(pairs, source) if source.header else {}
 
 
-def mostly(pattern: re.Pattern[str], cells: Sequence[str]) -> bool:
-    return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > sum(map(bool, cells))
+def tokens_of(spec: str | None) -> list[str]:
+    return [token.strip() for token in spec.split(",")] if spec else []
 
 
-def is_numeric(cells: Sequence[str]) -> bool:
-    return mostly(_NUMBER, cells)
+def is_listed(spec: str | None) -> bool:
+    """Whether --columns is a list, which gives every role that there is."""
+    return bool(spec) and "=" not in str(spec)
 
 
-def _by_position(sample: Sequence[Sequence[str]], needed: Collection[str]) -> Roles:
-    roles = dict(
-        zip(needed if len(sample) == 1 else ("user", "item"), range(len(sample)), strict=False)
-    )
+def require_roles(source: Source, roles: Roles, needed: Collection[str]) -> None:
+    if missing := [role for role in needed if role not in roles]:
+        header, width = source.header, len(source.sample)
+        found = f"the columns {', '.join(header)[:300]}" if header else f"{width} column(s)"
+        spare = [role for role in ("rating", "time") if role not in needed]
+        shown = {*IDS, *needed, *spare[: max(width - len(needed), 0)]}
+        example = ",".join(role for role in NAMES if role in shown)
+        raise InputError(
+            f"{source.name} has {found}, and it is not clear which is the "
+            f"{' or the '.join(missing)}. Give each column's role in order, as in "
+            f"--columns {example}, with - to skip one." + f" {LISTS} {MATRIX}" * ("item" in missing)
+        )
+
+
+def _by_name(
+    source: Source, header: list[str], roles: Roles, settled: set[str], earlier: Remembered | None
+) -> Roles:
+    def free(role: str) -> bool:
+        return role not in settled and role not in roles and _RIVAL.get(role) not in roles
+
+    def unused(ignored: Collection[str] = ()) -> list[str]:
+        return ["" if at in roles.values() or n in ignored else n for at, n in enumerate(header)]
+
+    for role, name in earlier.headers.items() if earlier else ():
+        if free(role) and name and (at := _position(name, unused())) is not None:
+            roles[role] = at
+    for role in filter(free, NAMES):
+        left = unused(earlier.ignored if earlier and role not in earlier.headers else ())
+        at = names.named(left, role, source.name)
+        if at is None and role == "count":
+            found = [
+                at
+                for at, name in enumerate(left)
+                if names.names_an_interaction(name) and names.is_yes_or_no(source.sample[at], True)
+            ]
+            at = names.the_one(found, header, role, source.name) if found else None
+        if at is not None:
+            roles[role] = at
+    return roles
+
+
+def _by_position(sample: Sequence[Sequence[str]]) -> Roles:
+    roles = dict(zip(IDS, range(len(sample)), strict=False))
     if len(sample) > 2:
-        roles["time" if mostly(_TIME, sample[2]) else "rating"] = 2
+        roles["time" if mostly(is_time, sample[2]) else "rating"] = 2
     if len(sample) > 3 and "time" in roles:
-        roles["rating"] = 3
-    elif len(sample) > 3 and (mostly(_TIME, sample[3]) or is_numeric(sample[3])):
+        roles |= {"rating": 3} if any(sample[3]) else {}
+    elif len(sample) > 3 and (mostly(is_time, sample[3]) or mostly(is_number, sample[3])):
         roles["time"] = 3
     return roles
 
 
-def _listed(tokens: list[str], header: Sequence[str] | None, width: int, where: str) -> Roles:
+def _as_before(source: Source, earlier: Remembered) -> Roles:
+    """For a file with no header, which may have fewer or more columns than the first had."""
+    usual, order, width = _by_position(source.sample), earlier.order, len(source.sample)
+    if not order or source.layout != earlier.layout or width < 2:
+        return usual
+    before = {role: at for at, role in enumerate(order) if role != "-"}
+    ids = sorted(IDS, key=before.__getitem__)
+    if earlier.headers:
+        alike = (usual.get(r, usual.get(_RIVAL.get(r, r))) == at for r, at in before.items())
+        if width != len(order) or all(alike):
+            return usual
+    elif width >= len(order):
+        return before | ({"time": usual["time"]} if usual.get("time", 0) >= len(order) else {})
+    elif order[:2] == ids or width == 2:
+        return usual | {role: at for at, role in enumerate(ids)}
+    raise InputError(
+        f"{source.name} has no header and {width} columns, and training read {','.join(order)}. "
+        "Give each column's role in order with --columns."
+    )
+
+
+def _listed(tokens: list[str], source: Source) -> Mapping[str, int | None]:
     """Roles in the file's order, or else header names in the order user, item, rating, time."""
-    roles = [_role(token) for token in tokens]
-    names = [plain(name) for name in header or []]
-    if header and all(plain(token) in names for token in tokens if token not in _SKIP):
-        if not {"user", "item"} <= set(roles) or None in roles:
-            roles = ["user", "item", "rating", "time"]
-        pairs = [f"{r}={t}" for r, t in zip(roles, tokens, strict=False) if t not in _SKIP]
-        return _assigned(pairs, header, where)
+    roles = ["-" if token in _SKIP else names.role_of(token) for token in tokens]
+    unnamed = [t for t in tokens if t not in _SKIP and _position(t, source.header or []) is None]
+    if source.header and not unnamed:
+        if not set(IDS) <= set(roles) or None in roles:
+            if len(tokens) > 4:
+                raise InputError("--columns takes four names at most: user, item, rating and time.")
+            third = (
+                roles[2] if roles[2:] in (["count"], ["time"]) or "count" in roles[2:3] else None
+            )
+            roles = [*IDS, third or "rating", "time"]
+        pairs = [(str(r), t) for r, t in zip(roles, tokens, strict=False) if t not in _SKIP]
+        return _assigned(pairs, source)
     if None in roles:
-        unnamed = [token for token in tokens if token not in _SKIP and plain(token) not in names]
-        wrong = next((token for token in unnamed if not _role(token)), unnamed[0])
-        raise DistrecError(
-            f'--columns: "{wrong}" is not a column of {where}. Give only header names, or only '
-            f"roles, which are {', '.join(_NAMES)}, and - skips a column."
+        wrong = next((token for token in unnamed if not names.role_of(token)), unnamed[0])
+        raise InputError(
+            f'--columns: "{wrong}" is not a column of {source.name}. Give only header names, or '
+            f"only roles, which are {', '.join(NAMES)}, and - skips a column."
         )
     given = [role for role in roles if role != "-"]
     if len(given) != len(set(given)):
-        raise DistrecError(f"--columns {','.join(tokens)} gives one role to two columns.")
-    return {role: at for at, role in enumerate(roles[:width]) if role and role != "-"}
+        raise InputError(f"--columns {','.join(tokens)} gives one role to two columns.")
+    return {role: at for at, role in enumerate(roles[: len(source.sample)]) if role in NAMES}
 
 
-def _assigned(pairs: list[str], header: Sequence[str], where: str) -> Roles:
-    roles, names = {}, [plain(name) for name in header]
-    for pair in pairs:
-        role, _, name = (part.strip() for part in pair.partition("="))
-        if role not in _NAMES:
-            raise DistrecError(f'--columns: "{role}" is not one of {", ".join(_NAMES)}.')
-        if plain(name) not in names:
-            raise DistrecError(f'{where} has no column "{name}". It has {", ".join(header)}.')
-        roles[role] = header.index(name) if name in header else names.index(plain(name))
+def _assigned(pairs: list[tuple[str, str]], source: Source) -> dict[str, int | None]:
+    roles: dict[str, int | None] = {}
+    header = source.header or []
+    for role, name in pairs:
+        if role not in NAMES:
+            raise InputError(f'--columns: "{role}" is not one of {", ".join(NAMES)}.')
+        at = None if name == "-" else _position(name, header)
+        if at is None and name != "-":
+            raise InputError(f'{source.name} has no column "{name}". It has {", ".join(header)}.')
+        if role in roles or (at is not None and at in roles.values()):
+            raise InputError(f"--columns {role}={name} repeats a role or a column.")
+        roles[role] = at
     return roles
 
 
-def _role(token: str) -> str | None:
-    if token in _SKIP:
-        return "-"
-    found = (role for role, tiers in _NAMES.items() if any(plain(token) in t for t in tiers))
-    return next(found, None)
+def _position(name: str, header: Sequence[str]) -> int | None:
+    if name in header:
+        return header.index(name)
+    return next((at for at, each in enumerate(header) if plain(each) == plain(name) != ""), None)

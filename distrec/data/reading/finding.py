@@ -1,44 +1,56 @@
-"""From what the user points at (files, folders, globs, tables) to the sources in it."""
+"""From what the user points at (files, folders, globs, zips, tables) to the sources in it."""
 
 import re
 from collections.abc import Iterator
+from itertools import islice, takewhile
+from pathlib import PurePosixPath
 from typing import Any
+from urllib.parse import unquote
 
-import pyarrow as pa
+import pandas as pd
+from fsspec import AbstractFileSystem
+from fsspec.implementations.zip import ZipFileSystem
 from upath import UPath
 
 from distrec import storage
-from distrec.data.reading.columnar import Frame, Parquet
-from distrec.data.reading.lines import open_text
-from distrec.data.reading.source import Source, explained
-from distrec.errors import DistrecError
-from distrec.settings.data import Reading
+from distrec.data.reading import lines, tables
+from distrec.data.reading.messages import InputError
+from distrec.data.reading.objects import JsonLines, json_array, json_object
+from distrec.data.reading.source import SAMPLE_LINES, File, Hints, Source, explained
 
-_NETFLIX_FILE = re.compile(r"(mv_\d+|combined_data_\d+)\.txt(\.\w+)?")
+_NETFLIX_FILE = re.compile(r"(.*/)?(mv_\d+|combined_data_\d+)\.txt(\.\w+)?")
+# Spark's `_SUCCESS` and checksums, hidden files, and what a download says of itself.
+_NOT_DATA = re.compile(r"[_.].*|.*\.crc|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
 
 
-def open_sources(given: Any, reading: Reading) -> Iterator[Source]:
-    """`given` is a path, URL, glob, DataFrame or Arrow table, or a list of them."""
+def open_sources(given: Any, hints: Hints) -> Iterator[Source]:
+    """`given` is a path, URL, glob, table or sparse matrix, or a list of them."""
     for each in given if isinstance(given, list | tuple) else [given]:
         if isinstance(each, storage.LOCATION_TYPES):
-            for path in files_of(each):
-                name = str(each) if path == storage.locate(each) else str(path)
-                if source := _open(path, name, reading):
-                    yield source
-        elif isinstance(each, pa.Table) or hasattr(each, "iloc"):
-            yield Frame(each)
+            for file in _files(each):
+                yield from _open(file, hints)
+        elif isinstance(each, pd.DataFrame | pd.Series):
+            yield tables.from_pandas(each, index_first=hints.layout in ("matrix", "lists"))
+        elif hasattr(each, "tocoo"):
+            yield tables.from_sparse(each)
         elif hasattr(each, "__arrow_c_stream__"):
-            yield Frame(pa.table(each))
+            yield tables.from_arrow(each)
         else:
-            raise DistrecError(
-                f"A {type(each).__name__} cannot be read. Give a path, DataFrame or Arrow table."
+            raise InputError(
+                f"A {type(each).__name__} cannot be read. "
+                "Give a path, a DataFrame, an Arrow table or a SciPy sparse matrix."
             )
+
+
+def is_table(given: Any) -> bool:
+    """A DataFrame of any library, as against one column."""
+    return hasattr(given, "columns")
 
 
 def describe(given: Any) -> str:
     if isinstance(given, list | tuple):
         return ", ".join(map(describe, given))
-    return str(given) if isinstance(given, storage.LOCATION_TYPES) else "the table"
+    return str(given) if isinstance(given, storage.LOCATION_TYPES) else tables.UNNAMED
 
 
 def files_of(location: storage.Location) -> list[UPath]:
@@ -46,36 +58,82 @@ def files_of(location: storage.Location) -> list[UPath]:
     if path.exists():
         matches = [path]
     else:
-        found = sorted(path.fs.glob(path.path))
-        matches = [
-            path.with_segments(match) for match in found if not _is_marker(match.split("/")[-1])
-        ]
+        found = map(path.with_segments, sorted(path.fs.glob(path.path)))
+        matches = [match for match in found if not _NOT_DATA.fullmatch(match.name)]
     if not matches and storage.is_in_upload(path):
-        raise DistrecError(
+        raise InputError(
             f"{location} is not in the Ray job's upload, which leaves out data. "
             "Give a URL or an absolute path."
         )
     if not matches:
-        raise DistrecError(f"{location} does not exist. Check the path.")
-    return [file for match in matches for file in (_inside(match) if match.is_dir() else [match])]
+        raise InputError(f"{location} does not exist. Check the path.")
+    return [
+        file
+        for match in matches
+        for file in (
+            [match / n for n in _inside(match.fs, match.path)] if match.is_dir() else [match]
+        )
+    ]
 
 
-def _open(path: UPath, name: str, reading: Reading) -> Source | None:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise DistrecError(f"{name} is a workbook. Save its sheet as CSV.")
-    with explained(name), path.open("rb") as file:
-        if file.read(4) == b"PAR1":
-            return Parquet(path, name)
-    return open_text(path, name, reading.encoding, reading.columns)
+def _files(location: storage.Location) -> Iterator[File]:
+    given = storage.locate(location)
+    fixed = given.parts if given.exists() else [*takewhile(_is_literal, given.parts)]
+    for path in files_of(location):
+        name = str(location) if path == given else str(path)
+        if path.suffix.lower() != ".zip":
+            yield File(path.fs, path.path, name, _keys(path.parts[len(fixed) : -1]))
+            continue
+        with explained(name):
+            archive = ZipFileSystem(path.open("rb"))
+        for member in _inside(archive, ""):
+            yield File(archive, member, f"{name}/{member}", _keys(member.split("/")[:-1]))
 
 
-def _inside(folder: UPath) -> list[UPath]:
-    names = (file.removeprefix(folder.path).strip("/") for file in folder.fs.find(folder.path))
-    files = [folder / name for name in sorted(names) if not any(map(_is_marker, name.split("/")))]
+def _open(file: File, hints: Hints) -> list[Source]:
+    """The readers for a file's content. One with no rows has none."""
+    endings = [ending.lower() for ending in PurePosixPath(file.path).suffixes]
+    if {".xlsx", ".xlsm", ".xls", ".ods"} & set(endings[-1:]):
+        return [*tables.sheets(file, hints)]
+    with file.opened() as opened:
+        start = opened.read(14)
+    if start.startswith(b"PAR1"):
+        return [tables.Parquet(file)]
+    if start == b"%%MatrixMarket" or endings[-1:] == [".npz"]:
+        from scipy import io, sparse
+
+        read, first = (io.mmread, 1) if start.startswith(b"%") else (sparse.load_npz, 0)
+        with file.opened() as opened:
+            return [tables.from_sparse(read(opened), file.name, first)]
+    with file.decoded(hints.encoding) as text:
+        head = list(islice(iter(lambda: text.readline(lines.LONGEST_LINE), ""), SAMPLE_LINES))
+        if "\0" in "".join(head[:1]):  # latin-1 takes any bytes for text
+            raise UnicodeError
+    filled = [line.strip() for line in head if line.strip()]
+    if not filled:
+        return []
+    opening = "".join(filled[:2])
+    if filled[0] == "{" or re.match(r"\[" if ".json" in endings else r"\[\s*[{\[]", opening):
+        return [json_array(file, hints.encoding)]
+    if any(len(line) == lines.LONGEST_LINE for line in head):
+        raise lines.too_long(file.name)
+    if opening.startswith('{"') or json_object(filled[0]) is not None:
+        return [JsonLines(file, hints.encoding, head)]
+    netflix = lines.NETFLIX_FILM.match(filled[0]) and hints.layout != "lists"
+    return [(lines.Netflix if netflix else lines.Delimited)(file, hints, head)]
+
+
+def _inside(fs: AbstractFileSystem, folder: str) -> list[str]:
+    names = sorted(file.removeprefix(folder).strip("/") for file in fs.find(folder))
+    names = [name for name in names if not any(map(_NOT_DATA.fullmatch, name.split("/")))]
     # The Netflix Prize's download keeps titles and unrated pairs beside the ratings.
-    return [file for file in files if _NETFLIX_FILE.fullmatch(file.name)] or files
+    return [name for name in names if _NETFLIX_FILE.fullmatch(name)] or names
 
 
-def _is_marker(name: str) -> bool:
-    """Spark's `_SUCCESS` and checksums, and hidden files."""
-    return name.startswith(("_", ".")) or name.endswith(".crc")
+def _is_literal(part: str) -> bool:
+    return not re.search(r"[*?\[]", part)
+
+
+def _keys(folders: Any) -> dict[str, str]:
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {key: unquote(value) for key, value in pairs}

@@ -1,18 +1,26 @@
 """Ids are text, and match by one rule wherever they come from."""
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from numbers import Number
 from typing import Any
+from uuid import UUID
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distrec.data.reading import values
+from distrec.data.reading.finding import is_table, open_sources
+from distrec.data.reading.messages import InputError
+from distrec.data.reading.names import named
+from distrec.data.reading.source import SAMPLE_LINES, Hints
+from distrec.data.reading.tables import simple
 
 
 class Ids:
-    """An id table, for looking up in both directions."""
+    """An id table, for looking up in both directions. Threads may share one."""
 
     def __init__(self, names: pa.ChunkedArray | pa.Array) -> None:
         self.names = names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
@@ -22,22 +30,71 @@ class Ids:
 
     def numbers(self, names: pa.Array | pa.ChunkedArray) -> NDArray[np.int32]:
         """-1 for an id that is not in the table."""
-        encoded = distinct(names)
-        found = self._index.get_indexer(pd.Index(encoded.dictionary.to_pylist(), object))
-        return found.astype(np.int32)[encoded.indices.to_numpy()]
+        encoded, index = distinct(names), self._index
+        found = [index.get(name, -1) for name in encoded.dictionary.to_pylist()]
+        return np.array(found, np.int32)[encoded.indices.to_numpy()]
 
     @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.names.to_pylist(), object)
+    def _index(self) -> dict[str, int]:
+        """An id that was stored as 1.0, as beside 1.5, is also found as 1."""
+        names = self.names.cast(pa.string())
+        whole = values.whole_ids(names)
+        spellings = [names] if whole is names else [whole, names]
+        return {name: at for each in spellings for at, name in enumerate(each.to_pylist())}
 
 
 def id_list(ids: Any, role: str) -> pa.Array:
-    """User or item ids from Python, one or many and of any type, as text."""
-    many = list(ids) if pd.api.types.is_list_like(ids) else [ids]
-    return values.text(pa.array([values.text_of(each) for each in many], pa.string()))
+    """User or item ids from Python, as text: one, a collection, or a table's column of them."""
+    cells = _cells(ids, role)
+    for cell in cells:
+        if not is_id(cell) or not values.text_of(cell).strip():
+            raise InputError(
+                f"{repr(cell)[:80]} is not the id of a{'n' * (role == 'item')} {role}. "
+                "Give text or numbers: one, or a list, Series or column of them."
+            )
+    texts = values.text(values.text_array(cells))
+    return values.whole_ids(texts, texts[:SAMPLE_LINES].to_pylist(), f"The list of {role}s")
+
+
+def is_id(cell: Any) -> bool:
+    return isinstance(cell, str | bytes | Number | UUID) and not isinstance(cell, bool)
 
 
 def distinct(names: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
     return (
         names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
     ).dictionary_encode()
+
+
+def check_zeros(listed: pa.Array, known: pa.Array, where: str) -> None:
+    """Ask about a listed id that matches no known item, but would without leading zeros."""
+    listed, known = listed.cast(pa.string()), known.cast(pa.string())
+    strays = listed.filter(pc.invert(pc.is_in(listed, known)))
+    if not len(strays):
+        return
+    unlisted = known.filter(pc.invert(pc.is_in(known, listed)))
+    bare = (pc.replace_substring_regex(ids, "^0+(.)", r"\1") for ids in (strays, unlisted))
+    twins = pc.index_in(*bare)
+    if (at := pc.index(twins.is_valid(), True).as_py()) >= 0:
+        raise InputError(
+            f'{where} has the id "{strays[at]}", and the ratings "{unlisted[twins[at].as_py()]}". '
+            "Are they one item? Then write both with the same leading zeros. If not, list both."
+        )
+
+
+def _cells(ids: Any, role: str) -> list[Any]:
+    if is_table(ids):
+        source = next(open_sources(ids, Hints()))
+        at = named(source.header or [], role, source.name)
+        if at is None and (len(source.sample) != 1):
+            raise InputError(f"It is not clear which column has the {role}s. Give just that one.")
+        batches = source.batches([at or 0], source.refuse)
+        return [cell for (column,), _ in batches for cell in column.to_pylist()]
+    if isinstance(ids, pa.Array | pa.ChunkedArray):
+        return simple(ids).to_pylist()
+    if getattr(ids, "shape", ())[1:] == (1,):
+        ids = ids[:, 0]
+    ids = ids.tolist() if hasattr(ids, "tolist") else ids
+    many = isinstance(ids, Iterable) and not isinstance(ids, str | bytes | Mapping)
+    cells = ids if many else [ids]
+    return [cell.as_py() if isinstance(cell, pa.Scalar) else cell for cell in cells]

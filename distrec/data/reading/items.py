@@ -1,5 +1,6 @@
 """A file of items: each one's id, title and text."""
 
+import re
 from collections import Counter
 from functools import partial
 from typing import Any
@@ -8,76 +9,127 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distrec.data.reading import values
-from distrec.data.reading.columns import is_code_name, is_numeric, named, plain
 from distrec.data.reading.finding import describe, open_sources
+from distrec.data.reading.messages import InputError, printable
+from distrec.data.reading.names import (
+    ITEM_CODES,
+    ITEM_LISTS,
+    TITLES,
+    has_role,
+    is_number,
+    is_time,
+    mostly,
+    named,
+    plain,
+    role_of,
+)
 from distrec.data.reading.ratings import BadRows
-from distrec.data.reading.source import Source
-from distrec.errors import DistrecError
+from distrec.data.reading.source import Hints, Source
+from distrec.data.reading.titles import is_short, title_column
 from distrec.settings.data import Reading
 
-_TITLES = ("title", "name", "movietitle", "booktitle", "itemname", "productname", "producttitle")
+_OF_AN_ITEM = re.compile("category|brand|genre|description|author|artist|department|colou?r")
 
 
 def read_items(given: Any, encoding: str, bad_rows: BadRows) -> pa.Table:
     """Columns `id`, `title` and `text`, sorted by id.
 
-    The text is every column of words, the title among them. Rows with the same id are joined.
+    The text is every column of words, the title among them. An id's different rows are joined.
     """
-    parts = [
-        part
-        for source in open_sources(given, Reading.parse({"encoding": encoding}, "--"))
-        for part in _read_source(source, bad_rows)
-    ]
+    hints = Hints(Reading.parse({"encoding": encoding}, "--").encoding, doubtful_row="header")
+    sources = (source for source in open_sources(given, hints) if source.sample)
+    parts = [_read_source(source, bad_rows) for source in sources]
     if not sum(map(len, parts)):
-        raise DistrecError(f"{describe(given)} has no items.")
-    items = pa.concat_tables(parts).group_by("id", use_threads=False)
-    items = items.aggregate([("title", "first"), ("text", "list")]).sort_by("id")
-    text = pc.binary_join(items["text_list"], " ")
-    return pa.table({"id": items["id"], "title": items["title_first"], "text": text})
+        raise InputError(f"{describe(given)} has no items.")
+    rows = _grouped(pa.concat_tables(parts), ["id", "title", "text"], [])
+    items = _grouped(rows, ["id"], [("title", "first"), ("text", "list")]).sort_by("id")
+    titles, text = items["title_first"].fill_null(""), pc.binary_join(items["text_list"], " ")
+    if not items["title_first"].is_valid().to_numpy().any():
+        cause = f'titles, as {describe(given)} has none in a column called "title" or "name"'
+        bad_rows.left_out[printable(cause)] += len(items)
+    return pa.table({"id": items["id"], "title": titles, "text": text})
 
 
-def _read_source(source: Source, bad_rows: BadRows) -> list[pa.Table]:
-    names = [plain(name) for name in source.header or []]
-    titles = [names.index(name) for name in _TITLES if name in names]
-    title_at = next(iter(titles or [at for at, n in enumerate(names) if n.endswith("title")]), None)
-    id_at = _id_column(source.header or [], source.name)
+def id_column(header: list[str], where: str) -> int | None:
+    """A title is the id only where no other column has an id's name."""
+    names = [plain(name) for name in header]
+    weak = [at for at, name in enumerate(names) if name in ITEM_CODES or name in ITEM_LISTS]
+    at = named(["" if at in weak else name for at, name in enumerate(header)], "item", where)
+    if at is not None and names[at] not in TITLES:
+        return at
+    coded = [at for at in weak if names[at] in ITEM_CODES]
+    return names.index("id") if "id" in names else next(iter(coded), at)
+
+
+def _read_source(source: Source, bad_rows: BadRows) -> pa.Table:
+    """`id`, `title` (null where there is none) and `text`."""
+    id_at = id_column(source.header or [], source.name) or 0
+    title_at = title_column(source)
     worded = [
         at
         for at, sample in enumerate(source.sample)
         if at == title_at or (at != id_at and _is_words(sample))
     ]
-    if not names and worded:
-        title_at = worded[0]
     if not worded:
-        raise DistrecError(f"{source.name} has no column of titles or text beside the item id.")
+        raise InputError(f"{source.name} has no column of titles or text beside the item id.")
+    if title_at is None:
+        likely = (at for at in worded if not source.header or _are_titles(source, at))
+        title_at = next(likely, None)
     last = len(source.sample) - 1
     source.open_ended = worded == [last] and id_at != last  # as in Netflix's file of titles
-    chosen, parts = list(dict.fromkeys([id_at, *worded])), []
+    rows = _rows(source, id_at, worded, bad_rows)
+    is_log = has_role(source.header, "user") or has_role(source.header, "count", "time")
+    if is_log and len(rows["id"].unique()) < len(rows):
+        worded = [at for at in worded if at == title_at or _tells_of_items(source, at, title_at)]
+        if title_at is not None:  # later rows would say how well the item went on to sell
+            rows = _grouped(rows, ["id"], [(str(at), "first") for at in worded])
+            rows = rows.rename_columns([name.removesuffix("_first") for name in rows.column_names])
+    cells = [rows[str(at)].fill_null("") for at in worded] or [pa.repeat("", len(rows))]
+    text = pc.utf8_trim_whitespace(pc.binary_join_element_wise(*cells, " "))
+    title = pa.nulls(len(rows), pa.string()) if title_at is None else rows[str(title_at)]
+    return pa.table({"id": rows["id"], "title": title, "text": text})
+
+
+def _rows(source: Source, id_at: int, worded: list[int], bad_rows: BadRows) -> pa.Table:
+    """`id`, and each column of words under its position, with nulls for empty cells."""
+    chosen = list(dict.fromkeys([id_at, *worded]))
+    parts = [pa.schema(dict.fromkeys(["id", *map(str, worded)], pa.string())).empty_table()]
     for columns, rows in source.batches(chosen, partial(bad_rows.add, source)):
-        raw = dict(zip(chosen, map(values.decoded, columns), strict=True))
-        ids = values.ids(raw[id_at], values.became_float(source.sample[id_at]), source.name)
-        texts = {at: values.text(raw[at]) for at in worded}
-        text = pc.utf8_trim_whitespace(pc.binary_join_element_wise(*texts.values(), " "))
-        nameless = pc.and_(pc.equal(ids, ""), pc.not_equal(text, ""))
-        for at in pc.indices_nonzero(nameless).to_pylist():
+        raw = dict(zip(chosen, columns, strict=True))
+        ids = values.ids(raw[id_at], source.sample[id_at], source.name)
+        texts = {str(at): values.text(raw[at]) for at in worded}
+        filled = pc.not_equal(pc.binary_join_element_wise(*texts.values(), ""), "")
+        for at in pc.indices_nonzero(pc.and_(pc.equal(ids, ""), filled)).to_pylist():
             bad_rows.add(source, int(rows[at]), "the item id is missing")
-        title = pa.repeat("", len(ids)) if title_at is None else texts[title_at]
-        parts.append(
-            pa.table({"id": ids, "title": title, "text": text}).filter(pc.field("id") != "")
-        )
-    return parts
+        texts = {at: pc.if_else(pc.equal(cells, ""), None, cells) for at, cells in texts.items()}
+        parts.append(pa.table({"id": ids, **texts}).filter(pc.field("id") != ""))
+    bad_rows.left_out.update(source.left_out)
+    return pa.concat_tables(parts)
 
 
-def _id_column(header: list[str], where: str) -> int:
-    """A title is the id only where no other column has an id's name."""
-    names = [plain(name) for name in header]
-    coded = [at for at, name in enumerate(names) if is_code_name(name)]
-    at = named(["" if at in coded else name for at, name in enumerate(header)], "item", where)
-    if at is not None and names[at] not in _TITLES:
-        return at
-    return names.index("id") if "id" in names else next(iter(coded), at or 0)
+def _grouped(table: pa.Table, keys: list[str], aggregates: list[tuple[str, str]]) -> pa.Table:
+    """Groups in the order of their first rows."""
+    numbered = table.append_column("row", [pa.arange(0, len(table))])
+    groups = numbered.group_by(keys, use_threads=False).aggregate([*aggregates, ("row", "min")])
+    return groups.sort_by("row_min").drop_columns("row_min")
 
 
 def _is_words(sample: list[str]) -> bool:
     links = Counter(cell.startswith(("http://", "https://")) for cell in sample if cell)
-    return not is_numeric(sample) and links[True] <= links[False]
+    return not mostly(is_number, sample) and links[True] <= links[False]
+
+
+def _are_titles(source: Source, at: int) -> bool:
+    """Whether a column with no usual name is short, and differs from item to item."""
+    cells = source.sample[at]
+    varied = len(set(cells) - {""}) > 0.8 * len(cells)
+    prose = source.header and re.search("text|plot|tag|genre|categor", plain(source.header[at]))
+    return varied and not prose and is_short(cells) and _tells_of_items(source, at, None)
+
+
+def _tells_of_items(source: Source, at: int, title_at: int | None) -> bool:
+    """Whether a log's column is about the item, and not about the event or its user."""
+    name = source.header[at] if source.header else ""
+    if title_at is not None:
+        return bool(_OF_AN_ITEM.search(plain(name)))
+    return role_of(name) not in ("user", "time") and not mostly(is_time, source.sample[at])

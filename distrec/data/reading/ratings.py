@@ -1,133 +1,132 @@
 """Checked batches of ratings or pairs from any source."""
 
 import csv
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from distrec.data.reading import values
-from distrec.data.reading.columns import Roles, find_roles, unexplained_numbers
+from distrec.data.reading import layouts
+from distrec.data.reading.columns import IDS, find_roles, require_roles, tokens_of
 from distrec.data.reading.finding import describe, open_sources
-from distrec.data.reading.source import Source
-from distrec.errors import DistrecError
+from distrec.data.reading.messages import InputError, printable
+from distrec.data.reading.parsing import Parser
+from distrec.data.reading.remembered import Remembered
+from distrec.data.reading.source import Hints, Source
+from distrec.data.reading.titles import LoggedTitles
+from distrec.data.reading.values import NO_TIME, spreadsheet_safe
+from distrec.settings.base import spelt
 from distrec.settings.data import Reading
-
-ROLES = ("user", "item", "rating", "count", "time")
 
 
 @dataclass
 class BadRows:
-    """Stops at a bad row or, if it has a file to write to, records the row and goes on."""
+    """Stops at a bad row or, if it has a file to write to, records the row and goes on.
+
+    `left_out` counts, by kind, what is not read although nothing is wrong with it.
+    """
 
     file: Path | None = None
     cure: str = "Fix the line."
     count: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
 
     def add(self, source: Source, row: int, problem: str) -> None:
         if self.file is None:
-            raise DistrecError(f"{source.place(row)}: {problem}. {self.cure}")
+            raise InputError(f"{source.place(row)}: {problem}. {self.cure}")
         with self.file.open("a", newline="", encoding="utf-8") as file:
             header = [] if self.count else [("file", "row", "problem")]
-            csv.writer(file).writerows([*header, (source.name, row, problem)])
+            cells = [spreadsheet_safe(printable(str(cell))) for cell in (source.name, row, problem)]
+            csv.writer(file).writerows([*header, cells])
         self.count += 1
 
 
-@dataclass
 class RatingsReader:
-    """Gives tables with the `needed` roles as columns, and those of `wanted` that exist.
+    """Reads files under some options, and as `earlier` ones were read where those are silent."""
 
-    Ids are text, ratings and counts float32, and times milliseconds.
-    """
+    def __init__(self, reading: Reading, earlier: Remembered | None, bad_rows: BadRows) -> None:
+        self.reading, self.earlier, self.bad_rows = reading, earlier, bad_rows
+        self.time_format = earlier.time_format if earlier else None
+        self.taken: dict[str, str] = {}  # the column that each role was read from
+        self.used: set[str] = set()  # the options that bore on what was read
 
-    reading: Reading
-    needed: Collection[str] = ("user", "item")
-    wanted: Collection[str] = ROLES
-    bad_rows: BadRows = field(default_factory=BadRows)
-    may_hide_a_rating: bool = False  # ask about a numeric column that has no role
-    remembered: Mapping[str, str] = field(default_factory=dict)  # header names from training
-    taken: dict[str, str] = field(default_factory=dict)  # the column that each role was read from
+    def sources(self, given: Any) -> Iterator[Source]:
+        reading, earlier = self.reading, self.earlier
+        names = [token.split("=")[-1] for token in tokens_of(reading.columns)]
+        hints = Hints(reading.encoding, reading.header, names, layout=reading.layout)
+        if earlier:
+            hints = replace(hints, names=[*names, *earlier.headers.values()])
+            hints = replace(hints, layout=reading.layout or earlier.layout)
+        if hints.layout in ("lists", "matrix") or (earlier and not earlier.headers):
+            hints = replace(hints, doubtful_row="data")
+        for source in open_sources(given, hints):
+            self.used |= {"columns", "layout", *source.options}
+            if source.sample:
+                yield layouts.in_layout(source, hints, given=bool(reading.layout))
 
-    def read(self, given: Any, allow_empty: bool = False) -> Iterator[pa.Table]:
-        rows = 0
-        names = self.reading.columns or ",".join(self.remembered.values())  # that reveal a header
-        for source in open_sources(given, self.reading.model_copy(update={"columns": names})):
-            for table in self._read_source(source):
-                rows += len(table)
-                yield table
-        if not rows and not allow_empty:
-            raise DistrecError(f"{describe(given)} has no rows of data.")
+    def read(
+        self,
+        sources: Iterable[Source],
+        needed: Collection[str] = (),
+        wanted: Collection[str] = (),
+        titles: LoggedTitles | None = None,
+    ) -> Iterator[pa.Table]:
+        """Tables of `user`, `item`, the `needed` roles and those of `wanted` that exist.
 
-    def _read_source(self, source: Source) -> Iterator[pa.Table]:
-        roles = self._roles(source)
-        clock = values.Clock(self.reading.time_format, source.name)
-        found: list[tuple[int, str]] = []
-        for columns, rows in source.batches(list(roles.values()), lambda *bad: found.append(bad)):
-            raw = dict(zip(roles, map(values.decoded, columns), strict=True))
-            parsed = {
-                role: self._parse(source, role, roles[role], raw[role], clock) for role in raw
-            }
-            bad = np.any([wrong for _, wrong in parsed.values()], axis=0)
-            for at in np.flatnonzero(bad).tolist():
-                cells = {role: _shown(column[at]) for role, column in raw.items()}
-                if any(cells.values()):  # else it is a blank line
-                    role = next(role for role, (_, wrong) in parsed.items() if wrong[at])
-                    found.append((int(rows[at]), _problem(role, cells, clock)))
-                    if self.bad_rows.file is None:
-                        break
-            self._report(source, found)
-            table = pa.table({role: column for role, (column, _) in parsed.items()})
-            yield table.filter(~bad) if bad.any() else table
-        self._report(source, found)
+        Ids are text, ratings and counts float32, and times milliseconds.
+        """
+        assert self.earlier, "the first file's meaning is decided before it is read"
+        for source in sources:
+            found = find_roles(source, self.reading.columns, self.earlier)
+            require_roles(source, found, [*IDS, *needed])
+            roles = {role: found[role] for role in (*IDS, *needed, *wanted) if role in found}
+            for role, at in roles.items():
+                self.taken.setdefault(role, printable(source.column(at)))
+            if titles and (title := titles.column(source, found.values())) is not None:
+                roles["title"] = title
+            parser = Parser(source, roles, self.reading, self.earlier, self.time_format)
+            for table in parser.tables("time" in needed, self.bad_rows.add):
+                yield titles.take(table) if titles and "title" in roles else table
+            self.bad_rows.left_out.update(parser.left_out)
+            self.time_format = parser.clock.format or self.time_format
+            self.used |= {"time_format"} if parser.clock.format and "time" in roles else set()
+            self.used |= {"decimal"} if {"rating", "count"} & set(roles) else set()
 
-    def _report(self, source: Source, found: list[tuple[int, str]]) -> None:
-        for row, problem in sorted(found):
-            self.bad_rows.add(source, row, problem)
-        found.clear()
+    def refuse_unused(self, but: Collection[str] = ()) -> None:
+        """Refuse an option that bore on nothing that was read."""
+        needs = {"encoding": "text file", "header": "text file or workbook"}
+        needs |= {"time_format": "column of dates as text", "decimal": "rating or count"}
+        for option, setting in Reading.model_fields.items():
+            if getattr(self.reading, option) != setting.default and option not in {
+                *self.used,
+                *but,
+            }:
+                raise InputError(
+                    f"{spelt('--', option)} would be unused, as no "
+                    f"{needs.get(option, 'file of ratings or pairs')} is read. Leave it out."
+                )
 
-    def _roles(self, source: Source) -> Roles:
-        spec, header = self.reading.columns, source.header
-        found = find_roles(header, source.sample, spec, self.needed, source.name, self.remembered)
-        listed = spec and "=" not in spec  # which gives every role that there is
-        doubtful = self.may_hide_a_rating and not (listed or {"rating", "count"} & set(found))
-        if doubtful and (numeric := unexplained_numbers(header, source.sample, found)):
-            named = ",".join(filter(None, [spec, f"rating={numeric[0]}"]))
-            raise DistrecError(
-                f'{source.name}: is "{numeric[0]}" the rating? If so, pass '
-                f'--columns "{named}". If there is none, pass --feedback implicit.'
-            )
-        if "rating" in found:
-            found.pop("count", None)
-        roles = {r: found[r] for r in ROLES if r in found and r in {*self.needed, *self.wanted}}
-        for role, at in roles.items():
-            self.taken.setdefault(role, f'"{header[at]}"' if header else f"column {at + 1}")
-        return roles
+    def nothing_in(self, given: Any) -> InputError:
+        causes = ", ".join(f"{n:,} {cause}" for cause, n in (+self.bad_rows.left_out).items())
+        return InputError(
+            f"{describe(given)} has no rows of data." + f" Left out: {causes}." * bool(causes)
+        )
 
-    def _parse(
-        self, source: Source, role: str, at: int, column: pa.Array, clock: values.Clock
-    ) -> tuple[pa.Array | NDArray, NDArray[np.bool_]]:
-        """A column's values, and which of them are wrong."""
-        if role == "time":
-            times = clock.times(column)
-            wrong = times == values.NO_TIME
-            if role not in self.needed and wrong.any():
-                wrong &= pc.binary_length(values.text(column)).to_numpy() > 0
-            return times, wrong
-        if role in ("user", "item"):
-            ids = values.ids(column, values.became_float(source.sample[at]), source.name)
-            lengths = pc.binary_length(ids).to_numpy()
-            wrong = (lengths == 0) | (lengths > values.LONGEST_ID)
-            if ids.buffers()[2] and (np.frombuffer(ids.buffers()[2], np.uint8) == ord("\n")).any():
-                wrong |= pc.match_substring(ids, "\n").to_numpy(zero_copy_only=False)
-            return ids, wrong
-        with np.errstate(over="ignore"):
-            numbers = values.numbers(column, source.decimal_comma).astype(np.float32)
-        return numbers, ~np.isfinite(numbers) | ((numbers < 0) & (role == "count"))
+
+def as_events(table: pa.Table, unrated: float = 1) -> pa.Table:
+    """`user`, `item`, `value` and `time`. Without a rating or count, the value is `unrated`."""
+    has = table.column_names
+    value = next((table[role] for role in ("rating", "count") if role in has), None)
+    return pa.table({
+        "user": table["user"],
+        "item": table["item"],
+        "value": np.full(len(table), unrated, np.float32) if value is None else value,
+        "time": table["time"] if "time" in has else np.full(len(table), NO_TIME),
+    })  # fmt: skip
 
 
 def joined(tables: Iterable[pa.Table], size: Callable[[], int]) -> Iterator[pa.Table]:
@@ -141,20 +140,3 @@ def joined(tables: Iterable[pa.Table], size: Callable[[], int]) -> Iterator[pa.T
             held, rows = [], 0
     if rows:
         yield pa.concat_tables(held, promote_options="default")
-
-
-def _shown(cell: pa.Scalar) -> str:
-    return "" if cell.as_py() is None else str(cell.as_py()).strip()
-
-
-def _problem(role: str, cells: dict[str, str], clock: values.Clock) -> str:
-    cell, row = cells[role], ",".join(cell[:80] for cell in cells.values())
-    if not cell:
-        return f"the {role} is missing from {row!r}"
-    reasons = {
-        "rating": "is not a finite number",
-        "count": "is not a number of 0 or more",
-        "time": f"does not fit --time-format {clock.format!r}" if clock.format else "is not a time",
-    }
-    reason = reasons.get(role, f"spans lines, or is over {values.LONGEST_ID} bytes")
-    return f'{role} "{" ".join(cell[:80].split())}" {reason}, in {row!r}'

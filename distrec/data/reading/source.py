@@ -1,14 +1,19 @@
 """What the reader asks of any file or table: unparsed columns that know their row numbers."""
 
+import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+from fsspec import AbstractFileSystem
 from numpy.typing import NDArray
 
+from distrec.data.reading import values
+from distrec.data.reading.messages import InputError
 from distrec.errors import DistrecError
 
 LONGEST_LINE = 1 << 22  # bytes; also the size of the blocks that Arrow parses
@@ -17,8 +22,43 @@ SAMPLE_LINES = 200
 
 Batch = tuple[list[pa.Array], NDArray[np.int64]]
 """The chosen columns, and the number of each row."""
+Record = tuple[int, list[str]]
+"""A row's number and its cells."""
 Reject = Callable[[int, str], None]
 """Is told the number of a row that cannot be read, and why."""
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known of a file before it is opened."""
+
+    encoding: str = "utf-8"
+    header: bool | None = None
+    names: Sequence[str] = ()  # that reveal a header, beside the usual ones
+    doubtful_row: Literal["ask", "header", "data"] = "ask"  # what to make of such a first row
+    layout: str | None = None
+
+
+@dataclass(frozen=True)
+class File:
+    """A file on a disk, in a store or in a zip, and perhaps compressed."""
+
+    fs: AbstractFileSystem
+    path: str
+    name: str  # as the user would know it
+    keys: Mapping[str, str] = field(default_factory=dict)  # from folders named `key=value`
+
+    @contextmanager
+    def opened(self, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
+        with explained(self.name, encoding), self.fs.open(self.path, compression="infer") as file:
+            yield file
+
+    @contextmanager
+    def decoded(self, encoding: str) -> Iterator[IO[str]]:
+        with self.opened(encoding) as file:
+            yield io.TextIOWrapper(
+                file, "utf-8-sig" if encoding == "utf-8" else encoding, newline=""
+            )
 
 
 class Source(ABC):
@@ -27,14 +67,39 @@ class Source(ABC):
     name: str
     header: list[str] | None
     sample: list[list[str]]  # the first values of each column, as text
-    decimal_comma = False  # whether "1,234" is surely a fraction
+    layout = "pairs"  # as it was stored
+    options: frozenset[str] = frozenset()  # which of `encoding` and `header` bear on it
+    left_out: Mapping[str, int] = {}  # lines that are not rows, by kind; complete once read
+    decimal: str | None = None  # "point" where the format fixes it
+    decimal_comma = False  # whether "1,234" is likely a fraction
     open_ended = False  # whether a line's extra delimiters are surely part of its last column
 
     @abstractmethod
     def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]: ...
 
+    def records(self) -> Iterator[Record]:
+        """Row by row, for rows of any length. A list gives a cell for each of its values."""
+        for columns, numbers in self.batches(range(len(self.sample)), self.refuse):
+            rows = zip(*(column.to_pylist() for column in columns), strict=True)
+            for number, row in zip(numbers.tolist(), rows, strict=True):
+                cells = (each for cell in row for each in values.as_list(cell))
+                yield number, [values.text_of(cell).strip() for cell in cells]
+
     def place(self, row: int) -> str:
         return f"{self.name} row {row}"
+
+    def refuse(self, row: int, problem: str) -> None:
+        raise InputError(f"{self.place(row)}: {problem}. Fix the line.")
+
+    def column(self, at: int) -> str:
+        """How a message names a column."""
+        return f'"{self.header[at]}"' if self.header else f"column {at + 1}"
+
+
+def sample_of(column: pa.Array) -> list[str]:
+    """A list is sampled by its first value."""
+    cells = (values.as_list(cell) or [None] for cell in column[:SAMPLE_LINES].to_pylist())
+    return [values.text_of(cell[0]).strip() for cell in cells]
 
 
 @contextmanager
@@ -45,16 +110,8 @@ def explained(name: str, encoding: str = "utf-8") -> Iterator[None]:
         raise
     except Exception as error:  # each codec and parser has exceptions of its own
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise DistrecError(
+            raise InputError(
                 f"{name} is not {encoding} text. Name its encoding with --encoding or "
                 "--items-encoding: latin-1, say, or utf-16 for a spreadsheet's Unicode text."
             ) from error
-        if "straddl" in str(error):
-            raise too_long(name) from error
-        raise DistrecError(f"{name} cannot be read: {error}") from error
-
-
-def too_long(name: str) -> DistrecError:
-    return DistrecError(
-        f"{name} has a line of over {LONGEST_LINE >> 20} MB, or a quote that is never closed."
-    )
+        raise InputError(f"{name} cannot be read: {error}") from error

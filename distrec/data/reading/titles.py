@@ -1,0 +1,56 @@
+"""Items' titles: which column has them, and those that a log carries beside its events."""
+
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from distrec.data.reading import values
+from distrec.data.reading.names import DESCRIPTIONS, TITLES, mostly, plain
+from distrec.data.reading.source import Source
+
+_LONGEST_TITLE = 120  # characters; a longer description is prose
+
+
+def title_column(source: Source, taken: Collection[int] = ()) -> int | None:
+    """The position of the column with a title's name."""
+    names = ["" if at in taken else plain(name) for at, name in enumerate(source.header or [])]
+    found = [names.index(name) for name in TITLES if name in names]
+    found += [at for at, name in enumerate(names) if name.endswith("title")]
+    found += [at for at, n in enumerate(names) if n in DESCRIPTIONS and is_short(source.sample[at])]
+    return next(iter(found), None)
+
+
+def is_short(cells: Sequence[str]) -> bool:
+    return not mostly(lambda cell: len(cell) > _LONGEST_TITLE, cells)
+
+
+class LoggedTitles:
+    """Each item's first title. A column that varies within items, as of reviews, gives none."""
+
+    def __init__(self) -> None:
+        self.titles: dict[str, str] = {}
+        self.of_items: bool | None = None
+
+    def column(self, source: Source, taken: Collection[int]) -> int | None:
+        return None if self.of_items is False else title_column(source, taken)
+
+    def take(self, events: pa.Table) -> pa.Table:
+        """Note the titles, and return the events without them."""
+        if self.of_items is not False and len(events):
+            titles = values.text(events["title"].combine_chunks())
+            found = pa.table({"id": events["item"], "title": titles})
+            found = found.filter(pc.field("title") != "").group_by(
+                ["id", "title"], use_threads=False
+            )
+            ids, titles = found.aggregate([]).columns
+            if self.of_items is None and len(ids):
+                self.of_items = len(ids) < 1.5 * min(len(ids.unique()), len(titles.unique()))
+            for item, title in zip(ids.to_pylist(), titles.to_pylist(), strict=True):
+                self.titles.setdefault(item, title)
+        return events.drop_columns("title")
+
+    def table(self) -> pa.Table | None:
+        if not self.of_items:
+            return None
+        return pa.table({"id": list(self.titles), "title": list(self.titles.values())})
