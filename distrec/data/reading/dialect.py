@@ -112,13 +112,11 @@ def _heads(first: list[str], sample: list[list[str]]) -> bool | None:
         is_number(cell) or is_time(cell) or (cell and cell in column) for cell, column in columns
     ):
         return False
-    numeric = [(cell, column) for cell, column in columns if mostly(is_number, column)]
+    numeric = [at for at, column in enumerate(sample) if mostly(is_number, column)]
     numbered = len({re.sub(r"\d+$", "", cell) for cell in first if cell}) == 1  # V1, V2, V3
-    if any(
-        numbered or (not has_digit(cell) and (len(first) > 2 or all(map(is_number, column))))
-        for cell, column in numeric
-    ):
-        return True
+    for at in numeric:  # the first two columns may be ids, of which only some are numbers
+        if at > 1 or numbered or (not has_digit(first[at]) and all(map(is_number, sample[at]))):
+            return True
     coded = any(len(column) >= _CODES and all(map(has_digit, column)) for column in sample)
     return None if numeric or (coded and not has_digit("".join(first))) else False
 

@@ -1,5 +1,6 @@
 """Lists of items to ban or allow, as people write them. The run's own items show what is meant."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 from itertools import zip_longest
@@ -54,7 +55,7 @@ class ItemFinder:
 
     def _text_rows(self, source: Delimited) -> tuple[list[str] | None, list[list[str]]]:
         """A line is cut into cells only if it is not an id or a title as it stands."""
-        lines = [line for _, line in source.lines()]
+        lines = [re.sub(r"^\[(.*,.*)\]$", r"\1", line) for _, line in source.lines()]
         whole = (self.items.numbers(values.text(values.text_array(lines))) >= 0).tolist()
         whole = [
             is_id or _folded(line) in self._by_title

@@ -8,6 +8,7 @@ from distrec.data.dataset import Dataset
 from distrec.data.reading.items import read_items
 from distrec.data.reading.ratings import BadRows
 from distrec.data.text import count_words, learn_vocabulary, words_of
+from tests.data.reading.files import PAIRS, STARS, prepared, written
 
 
 @pytest.mark.parametrize(
@@ -87,3 +88,69 @@ def test_items_with_text_and_no_feedback_are_in_the_catalogue(tmp_path, ratings,
 def test_an_item_file_about_other_items_is_refused(tmp_path, ratings, items):
     with pytest.raises(DistrecError, match='such as "x1"'):
         distrec.prepare(ratings, tmp_path, items=items.assign(item="x" + items["item"]), quiet=True)
+
+
+def titles(folder):
+    items = Dataset(UPath(folder / "out")).items
+    return dict(zip(items["id"].to_pylist(), items["title"].to_pylist(), strict=True))
+
+
+LOG = PAIRS.assign(
+    date=[f"2020-01-{at % 28 + 1:02}" for at in range(120)],
+    country=["Spain", "Wales", "Peru", "Chad", "Iran", "Fiji", "Togo", "Mali"] * 15,
+)
+LAMPS = {str(item): f"Lamp {item}" for item in range(1, 31)}
+
+
+@pytest.mark.parametrize("name", ["Description", "product_name", "Title"])
+@pytest.mark.parametrize("as_items", [False, True])
+def test_a_log_gives_its_own_titles(tmp_path, name, as_items):
+    log = LOG.assign(**{name: LOG["item"].astype(str).map(LAMPS)})
+    log.loc[0, name], log.loc[119, name] = "", "damaged"
+    about = prepared(log, tmp_path, items=log if as_items else None)
+    assert (titles(tmp_path), bool(about["words"])) == (LAMPS, as_items)
+
+
+@pytest.mark.parametrize(
+    "column", [[f"Review {at}" for at in range(120)], LOG["user"].map("Ann {}".format)]
+)
+def test_the_titles_of_reviews_and_the_names_of_users_are_not_items_titles(tmp_path, column):
+    prepared(STARS.assign(name=column), tmp_path)
+    assert set(titles(tmp_path).values()) == {""}
+
+
+@pytest.mark.parametrize("name", ["Description", "tag"])
+def test_an_items_text_does_not_grow_with_its_lines(name):
+    log = LOG.assign(**{name: "Lamp"}).drop(columns=[] if name == "Description" else ["country"])
+    few, many = (read_items(rows, "utf-8", BadRows()) for rows in (log[:40], log))
+    assert few["text"].to_pylist() == many["text"].to_pylist() == ["Lamp"] * 30
+
+
+@pytest.mark.parametrize("header", ["sku,Bezeichnung", "item,label", "StockCode,Description"])
+def test_titles_under_other_names(tmp_path, header):
+    text = "\n".join([header, *map(",".join, LAMPS.items())])
+    prepared(PAIRS, tmp_path, items=written(tmp_path, text, "items.csv"))
+    assert titles(tmp_path) == LAMPS
+
+
+@pytest.mark.parametrize("column", [{"genre": "Sea"}, {"description": "Long words " * 20}])
+def test_an_item_file_with_no_titles_says_why(tmp_path, column):
+    about = prepared(PAIRS, tmp_path, items=pd.DataFrame({"item": range(1, 31), **column}))
+    assert about["dropped"] == {
+        'titles, as the table has none in a column called "title" or "name"': 30
+    }
+
+
+@pytest.mark.parametrize(("rated", "listed"), [("{:03}", "{}"), ("{}", "{:02}")])
+def test_an_item_file_that_needs_other_zeros_is_asked_about(tmp_path, rated, listed):
+    ratings = PAIRS.assign(item=(PAIRS["item"] * 5).map(rated.format))
+    items = pd.DataFrame({"item": [listed.format(at * 5) for at in range(1, 31)], "title": "Lamp"})
+    with pytest.raises(DistrecError, match="leading zeros"):
+        prepared(ratings, tmp_path, items=items)
+
+
+@pytest.mark.parametrize("form", ["{}.00", "{:.18e}"])
+def test_an_item_file_whose_ids_became_floats_matches(tmp_path, form):
+    rows = [f"{form.format(int(item))},{title}" for item, title in LAMPS.items()]
+    prepared(PAIRS, tmp_path, items=written(tmp_path, "\n".join(rows), "items.csv"))
+    assert titles(tmp_path) == LAMPS

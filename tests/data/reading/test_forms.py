@@ -5,17 +5,19 @@ import csv
 import gzip
 import json
 import lzma
+import uuid
 import zipfile
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-import distrec
 from distrec import DistrecError
 from distrec.data.reading import lines
+from tests.data.reading.files import prepared, written
 from tests.support import entries
 
 RNG = np.random.default_rng(0)
@@ -90,17 +92,24 @@ TEXTS = {
     "month names": dated("%d %b %Y"),
     "JSON lines": "\n".join(json.dumps(row) for row in CLEAN.to_dict("records")) + "\n\n",
     "Kaggle's Netflix": "".join(netflix(CLEAN)),
+    "compact dates, no header": dated("%Y%m%d").split("\n", 1)[1],
+    "compact times": dated("%Y%m%d%H%M%S"),
+    "compact minutes": dated("%Y%m%d%H%M"),
+    "compact hours": dated("%Y%m%d%H"),
+    "compact times that became floats": dated("%Y%m%d%H%M%S.0"),
+    "an order's date": headed("user,item,rating,Order Date"),
+    "numpy.savetxt": CLEAN.astype(float).to_csv(index=False, header=False, float_format="%.18e"),
+    "ids with two zeros": CLEAN.astype(float).to_csv(index=False, float_format="%.2f"),
+    "ids that are floats in some rows": CSV.replace("\n1,", "\n1.0,", 3),
+    "a header that repeats": CSV.replace("\n2,", f"\n{HEADER}\n2,", 1),
+    "a JSON array": CLEAN.to_json(orient="records"),
+    "an indented JSON array": CLEAN.to_json(orient="records", indent=2),
+    "a JSON array of rows": CLEAN.to_json(orient="values"),
+    "JSON lines of lists": CLEAN.groupby("user", as_index=False)
+    .agg(list)
+    .rename(columns={"item": "items", "rating": "ratings", "time": "timestamps"})
+    .to_json(orient="records", lines=True),
 }
-
-
-def prepared(source, folder, **options):
-    return distrec.prepare(source, folder / "out", quiet=True, **options)
-
-
-def written(folder, text, name="ratings.csv", encoding="utf-8"):
-    (folder / name).parent.mkdir(exist_ok=True)
-    (folder / name).write_bytes(text.encode(encoding))
-    return folder / name
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +176,63 @@ def tab_files(folder):
     return folder
 
 
+def zipped(folder, *names):
+    with zipfile.ZipFile(folder / "ratings.zip", "w") as archive:
+        archive.mkdir("export")
+        archive.writestr("export/README.txt", "About these ratings")
+        archive.writestr("__MACOSX/._a.csv", "\0")
+        for at, name in enumerate(names):
+            archive.writestr(name, CLEAN[at :: len(names)].to_csv(index=False))
+    return folder / "ratings.zip"
+
+
+def below_a_key(folder, key):
+    (folder / key).mkdir()
+    CLEAN.to_parquet(folder / key / "part.parquet")
+    return folder / key
+
+
+def workbook(folder, **options):
+    with pd.ExcelWriter(folder / "ratings.xlsx") as book:
+        pd.DataFrame({"About": ["These are ratings"]}).to_excel(book, sheet_name="Cover")
+        CLEAN.assign(time=DATES).to_excel(book, sheet_name="Ratings", index=False, **options)
+    return folder / "ratings.xlsx"
+
+
+def parquet(folder, table):
+    pq.write_table(table, folder / "ratings.parquet")
+    return folder / "ratings.parquet"
+
+
+def typed(kind, through=None):
+    table = pa.Table.from_pandas(CLEAN)
+    return table.set_column(0, "user", table["user"].cast(through or pa.string()).cast(kind))
+
+
 SOURCES = {
+    "a zip of two files": lambda folder: zipped(folder, "a.csv", "b.csv"),
+    "a zip with a folder": lambda folder: zipped(folder, "export/a.csv", "export/more/b.csv"),
+    "a glob of partitions": lambda folder: str(partitioned(folder) / "item=*" / "*.parquet"),
+    "Parquet in a folder with a key": lambda folder: below_a_key(folder, "user_id=7"),
+    "a workbook": workbook,
+    "a workbook with margins": lambda folder: workbook(folder, startrow=3, startcol=2),
+    "a workbook with no header": lambda folder: workbook(folder, header=False),
+    "Parquet with lists": lambda folder: parquet(
+        folder, pa.Table.from_pandas(CLEAN.groupby("user").agg(list))
+    ),
+    "a DataFrame of lists": lambda _: CLEAN.groupby("user").agg(list),
+    "a MultiIndex": lambda _: CLEAN.set_index(["user", "item"]),
+    "an index of users": lambda _: CLEAN.set_index("user"),
+    "sparse columns": lambda _: CLEAN.astype({"rating": "Sparse[float]", "item": "Sparse[int]"}),
+    "polars": lambda _: pl.from_pandas(CLEAN).with_columns(
+        pl.col("user").cast(str).cast(pl.Categorical),
+        pl.col("item").cast(str).cast(pl.Enum(map(str, range(30)))),
+    ),
+    "string views": lambda _: typed(pa.string_view()),
+    "bytes": lambda _: typed(pa.binary()),
+    "decimals": lambda _: typed(pa.decimal128(10, 2)),
+    "half floats": lambda _: typed(pa.float16(), pa.float32()),
+    "a stream that is read once": lambda _: pa.Table.from_pandas(CLEAN).to_reader(),
     "Spark parts": spark,
     "a glob": lambda folder: str(spark(folder) / "*"),
     "a list": lambda folder: sorted(spark(folder).glob("part*")),
@@ -285,8 +350,8 @@ def test_the_cure_for_wrong_options_is_the_right_one(tmp_path, options, message)
         prepared(written(tmp_path, headed("who,what,grade,when")), tmp_path, **options)
 
 
-def test_a_workbook_is_told_from_text(tmp_path):
-    with pytest.raises(DistrecError, match="Save its sheet as CSV"):
+def test_a_damaged_workbook_is_refused(tmp_path):
+    with pytest.raises(DistrecError, match=r"ratings\.XLSX cannot be read"):
         prepared(written(tmp_path, "PK", "ratings.XLSX"), tmp_path)
 
 
@@ -308,3 +373,21 @@ def test_a_truncated_archive_is_refused(tmp_path):
     (tmp_path / "r.csv.gz").write_bytes(gzip.compress((CSV + BODY * 300).encode())[:-40])
     with pytest.raises(DistrecError, match="cannot be read"):
         prepared(tmp_path / "r.csv.gz", tmp_path)
+
+
+@pytest.mark.parametrize("form", ["Parquet", "bytes", "objects"])
+def test_uuids_are_ids(tmp_path, form):
+    ids = [uuid.UUID(int=user << 120) for user in CLEAN["user"]]
+    column = pa.array(
+        [each.bytes for each in ids], pa.uuid() if form == "Parquet" else pa.binary(16)
+    )
+    table = pa.Table.from_pandas(CLEAN).set_column(0, "user", column)
+    prepared(CLEAN.assign(user=ids) if form == "objects" else parquet(tmp_path, table), tmp_path)
+    assert set(entries(tmp_path / "out")["user"]) == set(map(str, ids))
+
+
+@pytest.mark.parametrize(("key", "inner"), [("rate=0.1", "part.parquet"), ("count=0", "")])
+def test_folders_above_the_path_are_not_columns(tmp_path, key, inner):
+    (folder := tmp_path / key / "clicks").mkdir(parents=True)
+    CLEAN[["user", "item"]].to_parquet(folder / "part.parquet")
+    assert list(prepared(folder / inner, tmp_path)["columns"]) == ["user", "item"]
