@@ -94,7 +94,7 @@ def _by_name(
 
 def _by_position(sample: Sequence[Sequence[str]]) -> Roles:
     roles = dict(zip(IDS, range(len(sample)), strict=False))
-    if len(sample) > 2:
+    if len(sample) > 2 and any(map(any, sample[2:4])):
         roles["time" if mostly(is_time, sample[2]) else "rating"] = 2
     if len(sample) > 3 and "time" in roles:
         roles |= {"rating": 3} if any(sample[3]) else {}

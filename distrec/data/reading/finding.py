@@ -1,10 +1,10 @@
 """From what the user points at (files, folders, globs, zips, tables) to the sources in it."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice, takewhile
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import PurePosixPath
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
 import pandas as pd
@@ -15,7 +15,7 @@ from upath import UPath
 from distrec import storage
 from distrec.data.reading import lines, tables
 from distrec.data.reading.messages import InputError
-from distrec.data.reading.objects import JsonLines, json_array, json_object
+from distrec.data.reading.objects import JsonLines, json_array
 from distrec.data.reading.source import SAMPLE_LINES, File, Hints, Source, explained
 
 _NETFLIX_FILE = re.compile(r"(.*/)?(mv_\d+|combined_data_\d+)\.txt(\.\w+)?")
@@ -30,7 +30,7 @@ def open_sources(given: Any, hints: Hints) -> Iterator[Source]:
             for file in _files(each):
                 yield from _open(file, hints)
         elif isinstance(each, pd.DataFrame | pd.Series):
-            yield tables.from_pandas(each, index_first=hints.layout in ("matrix", "lists"))
+            yield tables.from_pandas(each, hints)
         elif hasattr(each, "tocoo"):
             yield tables.from_sparse(each)
         elif hasattr(each, "__arrow_c_stream__"):
@@ -95,32 +95,43 @@ def _open(file: File, hints: Hints) -> list[Source]:
     endings = [ending.lower() for ending in PurePosixPath(file.path).suffixes]
     if {".xlsx", ".xlsm", ".xls", ".ods"} & set(endings[-1:]):
         return [*tables.sheets(file, hints)]
+    with file.opened(unpack=False) as opened:
+        if opened.read(4) == b"PAR1":
+            return [tables.Parquet(file)]
     with file.opened() as opened:
-        start = opened.read(14)
-    if start.startswith(b"PAR1"):
-        return [tables.Parquet(file)]
-    if start == b"%%MatrixMarket" or endings[-1:] == [".npz"]:
+        market = opened.read(14) == b"%%MatrixMarket"
+    if market or endings[-1:] == [".npz"]:
         from scipy import io, sparse
 
-        read, first = (io.mmread, 1) if start.startswith(b"%") else (sparse.load_npz, 0)
         with file.opened() as opened:
-            return [tables.from_sparse(read(opened), file.name, first)]
+            matrix = io.mmread(opened) if market else sparse.load_npz(opened)
+        return [tables.from_sparse(matrix, file.name, first=int(market))]
     with file.decoded(hints.encoding) as text:
-        head = list(islice(iter(lambda: text.readline(lines.LONGEST_LINE), ""), SAMPLE_LINES))
+        head = _head(text)
         if "\0" in "".join(head[:1]):  # latin-1 takes any bytes for text
             raise UnicodeError
     filled = [line.strip() for line in head if line.strip()]
     if not filled:
         return []
-    opening = "".join(filled[:2])
-    if filled[0] == "{" or re.match(r"\[" if ".json" in endings else r"\[\s*[{\[]", opening):
+    by_line = {".jsonl", ".ndjson"} & set(endings) or re.match(r'\{\s*["}]', filled[0])
+    if re.match(r"\[\s*[{\[]", "".join(filled[:2])) or (".json" in endings and not by_line):
         return [json_array(file, hints.encoding)]
-    if any(len(line) == lines.LONGEST_LINE for line in head):
+    if len(head[-1]) == lines.LONGEST_LINE:
         raise lines.too_long(file.name)
-    if opening.startswith('{"') or json_object(filled[0]) is not None:
+    if by_line:
         return [JsonLines(file, hints.encoding, head)]
     netflix = lines.NETFLIX_FILM.match(filled[0]) and hints.layout != "lists"
     return [(lines.Netflix if netflix else lines.Delimited)(file, hints, head)]
+
+
+def _head(text: IO[str]) -> list[str]:
+    """The first lines, up to any that is too long."""
+    head: list[str] = []
+    while len(head) < SAMPLE_LINES and (line := text.readline(lines.LONGEST_LINE)):
+        head.append(line)
+        if len(line) == lines.LONGEST_LINE:
+            break
+    return head
 
 
 def _inside(fs: AbstractFileSystem, folder: str) -> list[str]:
@@ -134,6 +145,6 @@ def _is_literal(part: str) -> bool:
     return not re.search(r"[*?\[]", part)
 
 
-def _keys(folders: Any) -> dict[str, str]:
+def _keys(folders: Iterable[str]) -> dict[str, str]:
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
     return {key: unquote(value) for key, value in pairs}

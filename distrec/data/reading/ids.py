@@ -15,7 +15,7 @@ from distrec.data.reading import values
 from distrec.data.reading.finding import is_table, open_sources
 from distrec.data.reading.messages import InputError
 from distrec.data.reading.names import named
-from distrec.data.reading.source import SAMPLE_LINES, Hints
+from distrec.data.reading.source import SAMPLE_LINES, Hints, Source
 from distrec.data.reading.tables import simple
 
 
@@ -45,7 +45,13 @@ class Ids:
 
 def id_list(ids: Any, role: str) -> pa.Array:
     """User or item ids from Python, as text: one, a collection, or a table's column of them."""
-    cells = _cells(ids, role)
+    if is_table(ids):
+        source = next(open_sources(ids, Hints()))
+        at = named(source.header or [], role, source.name)
+        if at is None and len(source.sample) != 1:
+            raise InputError(f"It is not clear which column has the {role}s. Give just that one.")
+        return column_of(source, at or 0)
+    cells = _cells(ids)
     for cell in cells:
         if not is_id(cell) or not values.text_of(cell).strip():
             raise InputError(
@@ -54,6 +60,14 @@ def id_list(ids: Any, role: str) -> pa.Array:
             )
     texts = values.text(values.text_array(cells))
     return values.whole_ids(texts, texts[:SAMPLE_LINES].to_pylist(), f"The list of {role}s")
+
+
+def column_of(source: Source, at: int) -> pa.Array:
+    """The ids in one column, less its empty cells."""
+    columns = (values.flat(column) for (column,), _ in source.batches([at], source.refuse))
+    parts = [values.ids(column, source.sample[at], source.name) for column in columns]
+    ids = pa.chunked_array(parts, pa.string()).combine_chunks()
+    return ids.filter(pc.not_equal(ids, ""))
 
 
 def is_id(cell: Any) -> bool:
@@ -67,29 +81,29 @@ def distinct(names: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
 
 
 def check_zeros(listed: pa.Array, known: pa.Array, where: str) -> None:
-    """Ask about a listed id that matches no known item, but would without leading zeros."""
+    """Ask about a listed id that matches no known item, but would if it were formatted alike."""
     listed, known = listed.cast(pa.string()), known.cast(pa.string())
     strays = listed.filter(pc.invert(pc.is_in(listed, known)))
     if not len(strays):
         return
     unlisted = known.filter(pc.invert(pc.is_in(known, listed)))
-    bare = (pc.replace_substring_regex(ids, "^0+(.)", r"\1") for ids in (strays, unlisted))
-    twins = pc.index_in(*bare)
+    twins = pc.index_in(_bare(strays), _bare(unlisted))
     if (at := pc.index(twins.is_valid(), True).as_py()) >= 0:
         raise InputError(
             f'{where} has the id "{strays[at]}", and the ratings "{unlisted[twins[at].as_py()]}". '
-            "Are they one item? Then write both with the same leading zeros. If not, list both."
+            "Are they one item? Then write them alike, with any leading zeros. If not, list both."
         )
 
 
-def _cells(ids: Any, role: str) -> list[Any]:
-    if is_table(ids):
-        source = next(open_sources(ids, Hints()))
-        at = named(source.header or [], role, source.name)
-        if at is None and (len(source.sample) != 1):
-            raise InputError(f"It is not clear which column has the {role}s. Give just that one.")
-        batches = source.batches([at or 0], source.refuse)
-        return [cell for (column,), _ in batches for cell in column.to_pylist()]
+def _bare(ids: pa.Array) -> pa.Array:
+    """Without the leading zeros that a spreadsheet drops, or the thousands marks that it adds."""
+    ids = pc.utf8_normalize(ids, "NFKC")
+    grouped = pc.match_substring_regex(ids, r"^\d{1,3}([., ]\d{3})+$")
+    ids = pc.if_else(grouped, pc.replace_substring_regex(ids, r"\D", ""), ids)
+    return pc.replace_substring_regex(ids, "^0+(.)", r"\1")
+
+
+def _cells(ids: Any) -> list[Any]:
     if isinstance(ids, pa.Array | pa.ChunkedArray):
         return simple(ids).to_pylist()
     if getattr(ids, "shape", ())[1:] == (1,):

@@ -25,7 +25,7 @@ from distrec.data.reading.names import (
 )
 from distrec.data.reading.ratings import BadRows
 from distrec.data.reading.source import Hints, Source
-from distrec.data.reading.titles import is_short, title_column
+from distrec.data.reading.titles import grouped, is_short, title_column
 from distrec.settings.data import Reading
 
 _OF_AN_ITEM = re.compile("category|brand|genre|description|author|artist|department|colou?r")
@@ -41,8 +41,8 @@ def read_items(given: Any, encoding: str, bad_rows: BadRows) -> pa.Table:
     parts = [_read_source(source, bad_rows) for source in sources]
     if not sum(map(len, parts)):
         raise InputError(f"{describe(given)} has no items.")
-    rows = _grouped(pa.concat_tables(parts), ["id", "title", "text"], [])
-    items = _grouped(rows, ["id"], [("title", "first"), ("text", "list")]).sort_by("id")
+    rows = grouped(pa.concat_tables(parts), ["id", "title", "text"], [])
+    items = grouped(rows, ["id"], [("title", "first"), ("text", "list")]).sort_by("id")
     titles, text = items["title_first"].fill_null(""), pc.binary_join(items["text_list"], " ")
     if not items["title_first"].is_valid().to_numpy().any():
         cause = f'titles, as {describe(given)} has none in a column called "title" or "name"'
@@ -82,7 +82,7 @@ def _read_source(source: Source, bad_rows: BadRows) -> pa.Table:
     if is_log and len(rows["id"].unique()) < len(rows):
         worded = [at for at in worded if at == title_at or _tells_of_items(source, at, title_at)]
         if title_at is not None:  # later rows would say how well the item went on to sell
-            rows = _grouped(rows, ["id"], [(str(at), "first") for at in worded])
+            rows = grouped(rows, ["id"], [(str(at), "first") for at in worded])
             rows = rows.rename_columns([name.removesuffix("_first") for name in rows.column_names])
     cells = [rows[str(at)].fill_null("") for at in worded] or [pa.repeat("", len(rows))]
     text = pc.utf8_trim_whitespace(pc.binary_join_element_wise(*cells, " "))
@@ -105,13 +105,6 @@ def _rows(source: Source, id_at: int, worded: list[int], bad_rows: BadRows) -> p
         parts.append(pa.table({"id": ids, **texts}).filter(pc.field("id") != ""))
     bad_rows.left_out.update(source.left_out)
     return pa.concat_tables(parts)
-
-
-def _grouped(table: pa.Table, keys: list[str], aggregates: list[tuple[str, str]]) -> pa.Table:
-    """Groups in the order of their first rows."""
-    numbered = table.append_column("row", [pa.arange(0, len(table))])
-    groups = numbered.group_by(keys, use_threads=False).aggregate([*aggregates, ("row", "min")])
-    return groups.sort_by("row_min").drop_columns("row_min")
 
 
 def _is_words(sample: list[str]) -> bool:

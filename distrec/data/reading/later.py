@@ -1,5 +1,6 @@
 """Files that a trained run is given: histories, ratings to score, pairs and lists of items."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -145,4 +146,4 @@ class LaterReader:
 
 
 def _is_path(text: str) -> bool:
-    return bool(re.search(r"[/\\*]|\.[a-zA-Z]\w*$", text)) or storage.locate(text[:200]).exists()
+    return bool(re.search(r"[/\\*]|\.[a-zA-Z]\w*$", text)) or os.path.exists(text)

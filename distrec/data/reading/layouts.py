@@ -12,7 +12,15 @@ import pyarrow.compute as pc
 from distrec.data.reading import dialect, values
 from distrec.data.reading.lines import Delimited
 from distrec.data.reading.messages import InputError
-from distrec.data.reading.names import has_digit, has_role, is_header, is_number, mostly, role_of
+from distrec.data.reading.names import (
+    has_digit,
+    has_role,
+    is_header,
+    is_number,
+    is_time,
+    mostly,
+    role_of,
+)
 from distrec.data.reading.source import (
     BATCH_ROWS,
     SAMPLE_LINES,
@@ -26,6 +34,7 @@ from distrec.data.reading.source import (
 
 LISTS = "If each line is a user and their items, pass --layout lists."
 MATRIX = "If it is a matrix of users and items, pass --layout matrix."
+_TOTALS = ("total", "totals", "grand total")
 _PACKED = re.compile(r"""[^\s,;|\[\]{}'"]+""")  # an id in a cell such as `[1, 2]` or `1 2`
 
 
@@ -69,6 +78,7 @@ class Lists(_Reshaped):
 
     def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]:
         self.left_out = left_out = Counter({dialect.ABOVE_THE_TABLE: self.titles})
+        left_out.update({} if isinstance(self.inner, Delimited) else self.inner.left_out)
         users: list[str] = []
         items: list[str] = []
         numbers: list[int] = []
@@ -102,7 +112,7 @@ class Matrix(_Reshaped):
         names, sample = inner.header, inner.sample
         first = [cells[0] for cells in sample if cells]
         may_have_ids = names is None and "header" in inner.options and hints.header is not False
-        self.skip = int(may_have_ids and _are_ids(first[1:], [c[1:] for c in sample[1:]]))
+        self.skip = int(may_have_ids and _heads_a_matrix(first, [c[1:] for c in sample[1:]]))
         if self.skip:
             names, sample = first, [cells[1:] for cells in sample]
         corner = role_of(names[0]) if names else None
@@ -140,7 +150,9 @@ class Matrix(_Reshaped):
             across = np.repeat(np.arange(len(found)), [*map(len, found)])
             ids = [down.take(at[by_row]), self.across.take(across[by_row])]
             whole = [*(ids[::-1] if self.transposed else ids), pa.concat_arrays(cells).take(by_row)]
-            yield [whole[each] for each in chosen], rows[at[by_row]]
+            single = ~np.any([values.among(values.text(each), _TOTALS) for each in ids], axis=0)
+            left_out["totals"] += int((~single).sum())
+            yield [whole[each].filter(single) for each in chosen], rows[at[by_row]][single]
 
     def place(self, row: int) -> str:
         return self.inner.place(row)
@@ -179,7 +191,7 @@ def looks_like_lists(source: Source) -> bool:
             return True
     if len(source.sample) < 2 or len(set(source.sample[0])) < len(source.sample[0]):
         return False
-    items = source.header is None or has_role(source.header[1:2], "item")
+    items = has_role(source.header[1:2], "item") if source.header else len(source.sample) == 2
     return items and mostly(_is_packed, source.sample[1])
 
 
@@ -189,16 +201,18 @@ def looks_like_matrix(source: Source) -> bool:
         return False
     first = [cells[0] for cells in source.sample if cells]
     if not source.header and (not first[0] or role_of(first[0])) and _are_ids(first[1:], []):
-        return not mostly(lambda cell: len(cell) >= 8, first[2:]) and "" not in source.sample[0][1:]
+        return not any(map(is_time, first[2:4])) and "" not in source.sample[0][1:]
     gappy = [any(map(_is_empty, cells)) and mostly(is_number, cells) for cells in source.sample]
-    return sum(gappy[1:]) >= 2 and (gappy[1] or len(gappy) > 4)
+    timed = any(mostly(is_time, cells) for cells in source.sample[2:4])
+    return not timed and sum(gappy[1:]) >= 2 and (any(gappy[1:3]) or len(gappy) > 6)
 
 
 def _is_pairs(source: Source, hints: Hints) -> bool:
     if has_role(source.header, "user", "item"):
         return not looks_like_lists(source)
-    narrow = hints.layout == "matrix" and len(source.sample) <= 4 and not source.header
-    return narrow and not looks_like_matrix(source)
+    if hints.layout == "lists":
+        return any(mostly(is_time, cells) for cells in source.sample[2:4])
+    return len(source.sample) <= 4 and not looks_like_matrix(source)
 
 
 def _is_packed(cell: str) -> bool:
@@ -210,6 +224,11 @@ def _is_empty(cell: str) -> bool:
     return cell.lower() in values.NOTHING
 
 
+def _heads_a_matrix(first: list[str], below: list[list[str]]) -> bool:
+    ids = first[1 : len(first) - (first[-1:] == [""])]  # lines may end with a delimiter
+    return _are_ids(ids, below) or (role_of(first[0]) is not None and "" not in ids)
+
+
 def _are_ids(edge: list[str], rest: list[list[str]]) -> bool:
     """Whether a matrix's first row or column is unlike its other cells."""
     if not edge or any(map(_is_empty, edge)) or len(set(edge)) < len(edge):
@@ -219,4 +238,6 @@ def _are_ids(edge: list[str], rest: list[list[str]]) -> bool:
     if np.isnan(numbers).any():
         return True
     counting = (np.diff(numbers) == 1).all()
-    return bool((numbers % 1 == 0).all() and (counting or numbers.max() > np.nanmax([0, *others])))
+    return bool(
+        (numbers == numbers.round()).all() and (counting or numbers.max() > np.nanmax([0, *others]))
+    )

@@ -1,6 +1,7 @@
 """Lists of items to ban or allow, as people write them. The run's own items show what is meant."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from itertools import zip_longest
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distrec.data.reading import dialect, values
-from distrec.data.reading.ids import Ids, check_zeros
+from distrec.data.reading.ids import Ids, check_zeros, column_of
 from distrec.data.reading.items import id_column
 from distrec.data.reading.lines import Delimited
 from distrec.data.reading.messages import InputError
@@ -40,10 +41,13 @@ class ItemFinder:
 
     def entries(self, source: Source) -> pa.Array:
         """A file's ids or titles, without its header, its comments and its other columns."""
+        header = None
         if isinstance(source, Delimited):
             header, rows = self._text_rows(source)
+        elif (at := self._named(source.header or [], source.name)) is not None:
+            return column_of(source, at)
         else:
-            header, rows = source.header, [cells for _, cells in source.records()]
+            rows = [cells for _, cells in source.records()]
         rows = [cells for cells in rows if any(cells) and not self._is_comment(cells)]
         columns = [list(cells) for cells in zip_longest(*rows, fillvalue="")]
         at = self._named(header or [], source.name)
@@ -119,4 +123,4 @@ def _as_ids(cells: list[str], where: str | None = None) -> pa.Array:
 
 
 def _folded(title: str) -> str:
-    return " ".join(title.strip('"').casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", title).strip('"').casefold().split())

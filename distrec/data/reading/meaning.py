@@ -91,7 +91,7 @@ def _check_shape(source: Source, options: Preparing) -> None:
     if _numbers_rows(source):
         rest = ["user", "item", "rating", "time"][: len(sample) - 1]
         raise InputError(
-            f"{name}: does column 1 number the rows? If so, pass --columns=-,{','.join(rest)}. "
+            f"{name}: does column 1 number the rows? If so, pass --columns -,{','.join(rest)}. "
             f"If it is the user, pass --columns {','.join(rest)}. {LISTS} {MATRIX}"
         )
     timed = any(mostly(is_time, cells) for cells in sample[2:4])
@@ -166,7 +166,8 @@ def _counts_in_ratings(
     if low == high > 0:
         return "once"
     skewed = low >= 0 and high > 5 and mean <= high / 4
-    large = high > _HIGHEST_SCALE
+    # One stray number in a column that is called a rating is more likely a total or a slip.
+    large = sum(count for value, count in seen.items() if value > _HIGHEST_SCALE) > named
     if given or not (low == high or (large and skewed if named else binary or large or skewed)):
         return None
     what, unnamed = "1 means yes" if binary else "they are counts", first.header is None
@@ -189,7 +190,8 @@ def _check_spare_columns(source: Source, roles: Roles, options: Preparing) -> No
     ]
     for at in spare:
         cells, count = source.sample[at], _cure(source, roles, at, "count", options.columns)
-        if is_yes_or_no(cells) and (options.feedback is None or len(spare) == 1):
+        letter = len("".join(set(cells))) == 1 and all(cells)  # such as F, for female
+        if is_yes_or_no(cells) and not letter and (options.feedback is None or len(spare) == 1):
             none = ",".join(filter(None, [options.columns, "count=-"]))
             raise InputError(
                 f"{source.name}: does {source.column(at)} say which rows are interactions? If so, "
@@ -214,8 +216,7 @@ def _cure(source: Source, roles: Roles, at: int, role: str, spec: str | None) ->
 def _numbers(source: Source, at: int, decimal: str | None = None) -> Iterator[NDArray[np.float64]]:
     with suppress(InputError):  # which the reading proper will meet, after any earlier fault
         for (column,), _ in source.batches([at], lambda *_: None):
-            cells = column.flatten() if pa.types.is_list(column.type) else column
-            numbers = values.numbers(cells, decimal, source.decimal_comma)
+            numbers = values.numbers(values.flat(column), decimal, source.decimal_comma)
             yield numbers[np.abs(numbers) <= np.finfo(np.float32).max]
 
 

@@ -22,7 +22,9 @@ class JsonLines(Source):
 
     def __init__(self, file: File, encoding: str, head: list[str]) -> None:
         self.file, self.name, self.encoding = file, file.name, encoding
-        records = [record for line in head if (record := json_object(line))]
+        records = [record for line in head if (record := _object(line))]
+        if not records:
+            raise InputError(f"{file.name} does not have a JSON object on each line.")
         self.header = self.keys = _keys(records)
         self.sample = [sample_of(column) for column in _columns(records, self.keys)]
 
@@ -32,7 +34,7 @@ class JsonLines(Source):
             while block := list(islice(numbered, BATCH_ROWS // 16)):
                 records = {}
                 for number, line in block:
-                    if (record := json_object(line)) is None:
+                    if (record := _object(line)) is None:
                         reject(number, f"{line.strip()[:80]!r} is not a JSON object")
                     else:
                         records[number] = record
@@ -61,7 +63,7 @@ def json_array(file: File, encoding: str) -> Table:
     return table
 
 
-def json_object(line: str) -> dict[str, Any] | None:
+def _object(line: str) -> dict[str, Any] | None:
     try:
         record = _parse(line)
     except (ValueError, RecursionError):

@@ -1,5 +1,6 @@
 """One source's rows, parsed. Each is kept, or counted by kind, or reported with its number."""
 
+import heapq
 from collections import Counter
 from collections.abc import Callable, Iterator
 
@@ -31,19 +32,17 @@ class Parser:
         self.clock = Clock(reading.time_format, dates, source.name)
         self.decimal = reading.decimal or earlier.decimal
         self.left_out: Counter[str] = Counter()
-        self._bad: list[tuple[int, str]] = []
+        self._rejected: list[tuple[int, str]] = []
 
     def tables(
         self, needs_time: bool, report: Callable[[Source, int, str], None]
     ) -> Iterator[pa.Table]:
-        def report_all() -> None:
-            for row, problem in sorted(self._bad):
-                report(self.source, row, problem)
-            self._bad.clear()
-
         chosen = list(self.roles.values())
-        for columns, rows in self.source.batches(chosen, lambda *bad: self._bad.append(bad)):
-            raw, rows = self._flat(dict(zip(self.roles, columns, strict=True)), rows)
+        for columns, rows in self.source.batches(chosen, lambda *bad: self._rejected.append(bad)):
+            raw = dict(zip(self.roles, columns, strict=True))
+            if "title" in raw:
+                raw["title"] = values.text(raw["title"])
+            raw, rows = self._flat(raw, rows)
             parsed = {role: self._parse(role, raw[role], rows, needs_time) for role in raw}
             table = pa.table({role: column for role, (column, _) in parsed.items()})
             wrong = {role: mask for role, (_, mask) in parsed.items()}
@@ -52,16 +51,19 @@ class Parser:
                 self.left_out[cause] += int(np.count_nonzero(mask & ~out))
                 out |= mask
             bad = np.any([*wrong.values()], axis=0) & ~out
-            for at in np.flatnonzero(bad).tolist():
-                cells = {role: values.text_of(raw[role][at].as_py()).strip() for role in raw}
-                if any(cells.values()):  # else it is a blank line
-                    role = next(role for role in wrong if wrong[role][at])
-                    self._bad.append((int(rows[at]), self._problem(role, cells, table[role][at])))
-            report_all()
+            problems = (
+                (int(rows[at]), problem)
+                for at in np.flatnonzero(bad).tolist()
+                if (problem := self._problem(at, raw, table, wrong))
+            )
+            for row, problem in heapq.merge(sorted(self._rejected), problems):
+                report(self.source, row, problem)
+            self._rejected.clear()
             if "count" in raw and self.earlier.counts in ("once", "yes or no"):
                 table = table.drop_columns("count")
             yield table.filter(~out) if (out := out | bad).any() else table
-        report_all()
+        for row, problem in sorted(self._rejected):
+            report(self.source, row, problem)
         self.left_out.update(self.source.left_out)
 
     def _flat(self, raw: Raw, rows: NDArray[np.int64]) -> tuple[Raw, NDArray[np.int64]]:
@@ -74,7 +76,7 @@ class Parser:
         ids = [role for role in IDS if role in lists]
         lengths = lists[ids[-1]] if ids else np.ones(len(rows), int)
         even = np.all([each == lengths for each in lists.values()], axis=0)
-        self._bad += [(row, "its lists differ in length") for row in rows[~even].tolist()]
+        self._rejected += [(row, "its lists differ in length") for row in rows[~even].tolist()]
         self.left_out["users with no items"] += int((even & (lengths == 0)).sum())
         parents = np.repeat(np.arange(len(rows)), lengths * even)
         flat = {
@@ -151,9 +153,14 @@ class Parser:
                     f"If so, pass --decimal {other}. If it is a fraction, pass --decimal {own}."
                 )
 
-    def _problem(self, role: str, cells: dict[str, str], parsed: pa.Scalar) -> str:
+    def _problem(self, at: int, raw: Raw, parsed: pa.Table, wrong: dict[str, Mask]) -> str | None:
+        """None for a blank line."""
+        cells = {role: values.text_of(raw[role][at].as_py()).strip() for role in raw}
+        if not any(cells.values()):
+            return None
+        role = next(role for role in wrong if wrong[role][at])
         cell, row = cells[role], ",".join(cell[:80] for cell in cells.values())
-        if not cell or parsed.as_py() == "":
+        if not cell or parsed[role][at].as_py() == "":
             return f"the {role} is missing from {row!r}"
         form, header = self.clock.format, self.source.header
         if header and role == "count":  # as the file calls it, which may be a rating

@@ -49,8 +49,12 @@ class File:
     keys: Mapping[str, str] = field(default_factory=dict)  # from folders named `key=value`
 
     @contextmanager
-    def opened(self, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
-        with explained(self.name, encoding), self.fs.open(self.path, compression="infer") as file:
+    def opened(self, encoding: str = "utf-8", unpack: bool = True) -> Iterator[IO[bytes]]:
+        compression = "infer" if unpack else None
+        with (
+            explained(self.name, encoding),
+            self.fs.open(self.path, compression=compression) as file,
+        ):
             yield file
 
     @contextmanager

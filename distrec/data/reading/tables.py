@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from distrec.data.reading.dialect import find_top
-from distrec.data.reading.names import has_role
+from distrec.data.reading.names import has_role, role_of
 from distrec.data.reading.source import (
     BATCH_ROWS,
     SAMPLE_LINES,
@@ -67,7 +67,7 @@ class Parquet(Source):
 
     def __init__(self, file: File) -> None:
         self.file, self.name = file, file.name
-        with file.opened() as opened:
+        with file.opened(unpack=False) as opened:
             parquet = pq.ParquetFile(opened)
             self.stored = parquet.schema_arrow.names
             first = next(parquet.iter_batches(SAMPLE_LINES), None)
@@ -78,7 +78,7 @@ class Parquet(Source):
 
     def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]:
         names, row = [[*self.stored, *self.keys][at] for at in chosen], 1
-        with self.file.opened() as file:
+        with self.file.opened(unpack=False) as file:
             stored = [name for name in names if name in self.stored]
             for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(
                 BATCH_ROWS, columns=stored
@@ -91,21 +91,25 @@ class Parquet(Source):
                 row += len(batch)
 
 
-def from_pandas(given: pd.DataFrame | pd.Series, index_first: bool = False) -> Table:
-    """An index that has a name, or many levels, is columns too."""
-    frame = pd.DataFrame(given)
+def from_pandas(given: pd.DataFrame | pd.Series, hints: Hints) -> Table:
+    """The index is columns too, unless it only labels the rows."""
+    frame, index = pd.DataFrame(given), given.index
     names = [name[-1] if isinstance(name, tuple) else name for name in frame.columns]
     columns = [frame.iloc[:, at] for at in range(len(names))]
-    index = frame.index
     levels = [at for at, name in enumerate(index.names) if name is None or name not in names]
-    level_names = [index.names[at] or "" for at in levels]
+    level_names = [text_of(index.names[at]) for at in levels]
     level_columns = [index.get_level_values(at).to_series() for at in levels]
-    unnamed = names == list(range(len(names))) and not any(level_names)
-    numbered = isinstance(index, pd.RangeIndex) and not index.name
-    if index.nlevels > 1 or (index_first and not numbered):
+    known = any(role_of(name) or name in hints.names for name in level_names)
+    unnamed = names == list(range(len(names))) and not known
+    if hints.layout in ("matrix", "lists"):
+        shuffled = hints.layout == "lists" and index.dtype.kind == "i" and len(names) == 2
+        leads = bool(index.name) or not (shuffled or index.equals(pd.RangeIndex(len(index))))
+        unnamed &= not leads
+    else:
+        leads = index.nlevels > 1 and (known or len(names) < 2)
+    if leads:
         names, columns = level_names + names, level_columns + columns
-        unnamed &= not index_first
-    elif any(level_names):
+    elif known:
         names, columns = names + level_names, columns + level_columns
     return Table(UNNAMED, None if unnamed else [text_of(name) for name in names], columns)
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distrec.data.reading import values
 from distrec.data.reading.names import DESCRIPTIONS, TITLES, mostly, plain
 from distrec.data.reading.source import Source
 
@@ -25,6 +24,13 @@ def is_short(cells: Sequence[str]) -> bool:
     return not mostly(lambda cell: len(cell) > _LONGEST_TITLE, cells)
 
 
+def grouped(table: pa.Table, keys: list[str], aggregates: list[tuple[str, str]]) -> pa.Table:
+    """Groups in the order of their first rows."""
+    numbered = table.append_column("row", [pa.arange(0, len(table))])
+    groups = numbered.group_by(keys, use_threads=False).aggregate([*aggregates, ("row", "min")])
+    return groups.sort_by("row_min").drop_columns("row_min")
+
+
 class LoggedTitles:
     """Each item's first title. A column that varies within items, as of reviews, gives none."""
 
@@ -37,16 +43,16 @@ class LoggedTitles:
 
     def take(self, events: pa.Table) -> pa.Table:
         """Note the titles, and return the events without them."""
-        if self.of_items is not False and len(events):
-            titles = values.text(events["title"].combine_chunks())
-            found = pa.table({"id": events["item"], "title": titles})
-            found = found.filter(pc.field("title") != "").group_by(
-                ["id", "title"], use_threads=False
-            )
-            ids, titles = found.aggregate([]).columns
-            if self.of_items is None and len(ids):
-                self.of_items = len(ids) < 1.5 * min(len(ids.unique()), len(titles.unique()))
-            for item, title in zip(ids.to_pylist(), titles.to_pylist(), strict=True):
+        titled = events.select(["item", "title"]).filter(pc.field("title") != "")
+        if self.of_items is not False and len(titled):
+            pairs = grouped(titled, ["item", "title"], [])
+            if self.of_items is None:
+                items, titles = (len(column.unique()) for column in pairs.columns)
+                # Most of an item's later rows repeat its title, and other items have other ones.
+                self.of_items = (
+                    2 * (len(pairs) - items) <= len(titled) - items and 2 * titles > items
+                )
+            for item, title in zip(*pairs.to_pydict().values(), strict=True):
                 self.titles.setdefault(item, title)
         return events.drop_columns("title")
 

@@ -50,6 +50,10 @@ def text_array(cells: Iterable[Any]) -> pa.Array:
     return pa.array([as_list(cell) if cell else [] for cell in texts], pa.list_(pa.string()))
 
 
+def flat(column: pa.Array) -> pa.Array:
+    return column.flatten() if pa.types.is_list(column.type) else column
+
+
 def text(column: pa.Array) -> pa.Array:
     """Strings with no space around them, and "" where there is no value."""
     if pa.types.is_list(column.type):
@@ -97,7 +101,7 @@ def whole_ids(cells: pa.Array, sample: Sequence[str] = (), where: str | None = N
 
     An id that has lost digits is refused, if `where` is given.
     """
-    if not holds(cells, ".,+") or any(re.fullmatch(r"-?\d+\.\d*[1-9]\d*", c) for c in sample):
+    if not holds(cells, ".,+") or any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", c) for c in sample):
         return cells
     encoded = cells.dictionary_encode()
     floats = pc.match_substring_regex(encoded.dictionary, _FLOAT_ID)

@@ -199,9 +199,9 @@ def workbook(folder, **options):
     return folder / "ratings.xlsx"
 
 
-def parquet(folder, table):
-    pq.write_table(table, folder / "ratings.parquet")
-    return folder / "ratings.parquet"
+def parquet(folder, table, name="ratings.parquet"):
+    pq.write_table(table, folder / name)
+    return folder / name
 
 
 def typed(kind, through=None):
@@ -220,6 +220,10 @@ SOURCES = {
     "Parquet with lists": lambda folder: parquet(
         folder, pa.Table.from_pandas(CLEAN.groupby("user").agg(list))
     ),
+    "Parquet that is named for its codec": lambda folder: parquet(
+        folder, pa.table(CLEAN), "r.parquet.gz"
+    ),
+    "an index that only labels rows": lambda _: pd.DataFrame(CLEAN.to_numpy()).rename_axis("n"),
     "a DataFrame of lists": lambda _: CLEAN.groupby("user").agg(list),
     "a MultiIndex": lambda _: CLEAN.set_index(["user", "item"]),
     "an index of users": lambda _: CLEAN.set_index("user"),

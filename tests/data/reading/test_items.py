@@ -141,7 +141,9 @@ def test_an_item_file_with_no_titles_says_why(tmp_path, column):
     }
 
 
-@pytest.mark.parametrize(("rated", "listed"), [("{:03}", "{}"), ("{}", "{:02}")])
+@pytest.mark.parametrize(
+    ("rated", "listed"), [("{:03}", "{}"), ("{}", "{:02}"), ("{}000", "{},000")]
+)
 def test_an_item_file_that_needs_other_zeros_is_asked_about(tmp_path, rated, listed):
     ratings = PAIRS.assign(item=(PAIRS["item"] * 5).map(rated.format))
     items = pd.DataFrame({"item": [listed.format(at * 5) for at in range(1, 31)], "title": "Lamp"})

@@ -175,9 +175,16 @@ def test_any_collection_of_ids(model, form):
 
 @pytest.mark.parametrize(
     "users",
-    [{"user": [101]}, [[101, 102]], [101, None], np.array([True]), pd.DataFrame({"a": [1], "b": [2]}), object()],
+    [
+        {"user": [101]},
+        [[101, 102]],
+        [101, None],
+        np.array([True]),
+        pd.DataFrame({"a": [1], "b": [2]}),
+        object(),
+    ],
     ids=["a dict", "nested", "a gap", "a mask", "two columns", "an object"],
-)  # fmt: skip
+)
 def test_what_is_not_ids_is_refused(model, users):
     with pytest.raises(DistrecError, match=r"not the id of a user|which column has the users"):
         model.recommend(users)
@@ -211,11 +218,22 @@ def test_an_id_that_was_stored_as_a_float_is_found():
 
 
 def test_format_1_gives_up_its_order_and_its_dates(tmp_path):
-    earlier = Remembered.in_format_1({
-        "feedback": "implicit",
-        "columns": {"item": "column 1", "user": "column 3", "count": "column 4", "time": "column 5"},
-        "options": {"columns": "item,-,user,plays,date", "time_format": "%d/%m/%Y", "threshold": None},
-    })  # fmt: skip
+    earlier = Remembered.in_format_1(
+        {
+            "feedback": "implicit",
+            "columns": {
+                "item": "column 1",
+                "user": "column 3",
+                "count": "column 4",
+                "time": "column 5",
+            },
+            "options": {
+                "columns": "item,-,user,plays,date",
+                "time_format": "%d/%m/%Y",
+                "threshold": None,
+            },
+        }
+    )
     events = reader(**earlier.model_dump()).events(written(tmp_path, "50,x,ann,3,02/01/1970\n"))
     assert events.to_pylist() == [{"user": "ann", "item": "50", "value": 3, "time": 86_400_000}]
 

@@ -66,7 +66,7 @@ def test_lists_keep_their_order_and_count_users_with_no_items(tmp_path):
 
 
 def test_lists_in_a_table(tmp_path):
-    wide = pd.DataFrame(LISTS.tolist(), index=LISTS.index)
+    wide = LISTS.apply(pd.Series)
     assert read(wide, tmp_path, layout="lists")[1] == values_of(SOME)
 
 
@@ -83,6 +83,8 @@ MATRIX_FORMS = {
     "an empty corner": WIDE.rename_axis(None).to_csv(sep="\t"),
     "NA for empty": WIDE.to_csv(na_rep="NA", sep=";", decimal=","),
     "zeros for empty": WIDE.fillna(0).to_csv(),
+    "a delimiter at the end": WIDE.to_csv().replace("\n", ",\n"),
+    "totals": pd.concat([WIDE, WIDE.sum().to_frame("Total").T]).to_csv(),
     "items down": WIDE.T.to_csv(),
 }
 

@@ -49,6 +49,15 @@ def test_ids_may_start_with_a_hash(tmp_path, users):
     assert about["dropped"] == {"lines of titles or comments": 1}
 
 
+def test_a_total_stops_at_its_line(tmp_path):
+    with pytest.raises(DistrecError, match="line 122: the item is missing"):
+        read(STARS.to_csv(index=False) + "Total,,360\n", tmp_path)
+
+
+def test_a_delimiter_at_the_end_of_pairs_is_no_rating(tmp_path):
+    assert read(bare(PAIRS.assign(nothing="")), tmp_path)[1] == values_of(PAIRS)
+
+
 def test_files_that_were_joined_leave_no_user_called_user(tmp_path):
     about, found = read(PAIRS[:60].to_csv(index=False) + PAIRS[60:].to_csv(index=False), tmp_path)
     assert (found, about["dropped"]) == (values_of(PAIRS), {"repeated headers": 1})

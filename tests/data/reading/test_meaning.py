@@ -64,25 +64,43 @@ def test_yes_and_no_beside_a_rating_say_nothing(tmp_path):
     assert read(STARS.assign(liked=YES), tmp_path)[1] == values_of(STARS, STARS["rating"])
 
 
-@pytest.mark.parametrize(
-    ("source", "cure", "options", "expected"),
-    [
-        (bare(PAIRS.assign(n=PLAYS)), "--columns user,item,count", {"columns": "user,item,count"}, confidences(PLAYS)),
-        (bare(PAIRS.assign(n=FEW_PLAYS)), "--columns user,item,count", {"columns": "user,item,count"}, confidences(FEW_PLAYS)),
-        (PAIRS.assign(rating=PLAYS), '--columns "count=rating"', {"columns": "count=rating"}, confidences(PLAYS)),
-        (bare(PAIRS.assign(n=PLAYS)), "--feedback explicit", {"feedback": "explicit"}, values_of(PAIRS, PLAYS)),
-        (bare(PAIRS.assign(n=YES * 1)), "If 1 means yes", {"columns": "user,item,count"}, values_of(PAIRS[YES])),
-        (PAIRS.assign(kept=YES), '--columns "count=kept"', {"columns": "count=kept"}, values_of(PAIRS[YES])),
-        (PAIRS.assign(mobile=YES), '--columns "count=-"', {"columns": "count=-"}, values_of(PAIRS)),
-        (bare(STARS, index=True), "--columns=-,user,item,rating", {"columns": "-,user,item,rating"}, values_of(STARS, STARS["rating"])),
-        (bare(PAIRS.set_axis(range(1, 121)), index=True), "--columns=-,user,item", {"columns": "-,user,item"}, values_of(PAIRS)),
-    ],
-    ids=["plays", "few plays", "plays called ratings", "large ratings", "1 and 0", "an unknown yes", "an idle yes", "an index", "an index from 1"],
-)  # fmt: skip
-def test_what_is_ambiguous_is_asked_and_the_answer_works(tmp_path, source, cure, options, expected):
-    with pytest.raises(DistrecError, match=cure):
+# A source, the answer that its question offers, and what is then read.
+AMBIGUOUS = {
+    "plays": (bare(PAIRS.assign(n=PLAYS)), "columns user,item,count", confidences(PLAYS)),
+    "few plays": (
+        bare(PAIRS.assign(n=FEW_PLAYS)),
+        "columns user,item,count",
+        confidences(FEW_PLAYS),
+    ),
+    "plays called ratings": (
+        PAIRS.assign(rating=PLAYS),
+        'columns "count=rating"',
+        confidences(PLAYS),
+    ),
+    "large ratings": (bare(PAIRS.assign(n=PLAYS)), "feedback explicit", values_of(PAIRS, PLAYS)),
+    "1 and 0": (bare(PAIRS.assign(n=YES * 1)), "columns user,item,count", values_of(PAIRS[YES])),
+    "an unknown yes": (PAIRS.assign(kept=YES), 'columns "count=kept"', values_of(PAIRS[YES])),
+    "an idle yes": (PAIRS.assign(mobile=YES), 'columns "count=-"', values_of(PAIRS)),
+    "an index": (
+        bare(STARS, index=True),
+        "columns -,user,item,rating",
+        values_of(STARS, STARS["rating"]),
+    ),
+    "an index from 1": (
+        bare(PAIRS.set_axis(range(1, 121)), index=True),
+        "columns -,user,item",
+        values_of(PAIRS),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", AMBIGUOUS)
+def test_what_is_ambiguous_is_asked_and_the_answer_works(tmp_path, kind):
+    source, answer, expected = AMBIGUOUS[kind]
+    with pytest.raises(DistrecError, match=f"--{answer}"):
         read(source, tmp_path)
-    assert read(source, tmp_path, **options)[1] == expected
+    option, value = answer.replace('"', "").split()
+    assert read(source, tmp_path, **{option: value})[1] == expected
 
 
 def test_an_index_is_asked_about_when_short_or_shuffled(tmp_path):
