@@ -23,6 +23,7 @@ _COMPACT_FORMS = {
     14: "%Y%m%d%H%M%S",
     17: "%Y%m%d%H%M%S%f",
 }
+_UNCLEAR_FORMS = ("%y%m%d", "%d%m%y", "%d%m%Y", "%m%d%Y")
 # Spreadsheets write these, and pandas does not guess them.
 _SHORT_FORMS = [
     day + time
@@ -74,6 +75,10 @@ class Clock:
             if _fitting(recent if form == compact else head, form) > len(counts) * 0.9:
                 self.format = form
                 return
+        for form in _UNCLEAR_FORMS if 10**5 <= counts.max() < 10**8 else ():
+            digits = pc.utf8_lpad(head, 8 if "Y" in form else 6, "0")
+            if len(head) >= 5 and _fitting(digits, form) == len(head):
+                raise self._unclear(head[0].as_py(), form)
         self.counts_days = bool(((counts > 32_874) & (counts < 54_789)).all())
 
     def _date_format(self, dates: pa.Array) -> str:
@@ -95,11 +100,14 @@ class Clock:
         if self.usual and self.usual in best:
             return self.usual
         if not best or any((read[guess] != read[best[0]]).any() for guess in best):
-            raise InputError(
-                f'{self.where}: it is not clear how to read the date "{examples[0]}". '
-                f"Give its form, as in --time-format '{best[0] if best else '%d/%m/%y'}'."
-            )
+            raise self._unclear(examples[0], best[0] if best else "%d/%m/%y")
         return best[0]
+
+    def _unclear(self, date: str, form: str) -> InputError:
+        return InputError(
+            f'{self.where}: it is not clear how to read the date "{date}". '
+            f"Give its form, as in --time-format '{form}'."
+        )
 
 
 def _written(column: pa.Array) -> pa.Array:

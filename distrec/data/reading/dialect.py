@@ -65,6 +65,8 @@ def find_top(records: list[list[str]], hints: Hints, where: str) -> Top:
     # Without a header, only lines that cannot be damaged data pass for a title.
     untitled = (at for at in filled if width == 1 or not _is_title(records[at], width))
     start = named[0] if named else next(untitled, 0)
+    if hints.header is not False and hints.layout in (None, "pairs"):
+        start += _numbers_columns(records[start:])
     left_out = {ABOVE_THE_TABLE: sum(at < start for at in filled)}
     first = records[start]
     below = [cells for cells in records[start + 1 :] if len(cells) == width and any(cells)]
@@ -119,6 +121,14 @@ def _heads(first: list[str], sample: list[list[str]]) -> bool | None:
             return True
     coded = any(len(column) >= _CODES and all(map(has_digit, column)) for column in sample)
     return None if numeric or (coded and not has_digit("".join(first))) else False
+
+
+def _numbers_columns(records: list[list[str]]) -> bool:
+    """Whether the first row is the `0,1,2` that pandas writes for columns with no names."""
+    cells = [cell for cell in records[0] if cell]
+    counting = len(cells) > 2 and cells == [str(at) for at in range(len(cells))]
+    users = {row[-len(cells)] for row in records[1:] if counting and len(row) == len(records[0])}
+    return len(users) > 1 and "0" not in users
 
 
 def _is_title(cells: list[str], width: int) -> bool:

@@ -60,14 +60,10 @@ class Lists(_Reshaped):
     def __init__(self, inner: Source, hints: Hints) -> None:
         super().__init__(inner)
         rows = [cells for _, cells in islice(records_of(inner), SAMPLE_LINES)]
-        names = None if isinstance(inner, Delimited) else inner.header
-        top = rows[: dialect.TITLE_LINES] if names is None and hints.header is not False else []
+        named = not isinstance(inner, Delimited) and inner.header
+        top = [] if named or hints.header is False else rows[: dialect.TITLE_LINES]
         at = next((at for at, cells in enumerate(top) if is_header(cells[:2])), None)
         self.titles, self.headed = at or 0, at is not None or bool(top and hints.header)
-        if has_role(names or rows[self.titles] if self.headed or names else None, "rating"):
-            raise InputError(
-                f"{self.name} has ratings, which lists lack. Leave out --layout lists."
-            )
         users = [cells[0].rstrip(":") for cells in rows]
         if not self.headed and mostly(is_number, users):
             words = [*map(is_number, users)].index(True)
@@ -160,8 +156,18 @@ class Matrix(_Reshaped):
 
 def in_layout(source: Source, hints: Hints, given: bool) -> Source:
     """The source as pairs. A layout that is only remembered spares what is plainly pairs."""
-    if hints.layout == "lists" and source.layout == "matrix" and given:
-        raise InputError(f"{source.name} is a sparse matrix. Leave out --layout lists.")
+    valued = any(
+        has_role(source.header, "user", "item", role) for role in ("rating", "count", "time")
+    )
+    if (
+        given
+        and hints.layout not in ("pairs", source.layout)
+        and (valued or source.layout != "pairs")
+    ):
+        raise InputError(
+            f"{source.name} has a user, an item and a value in each row. "
+            f"Leave out --layout {hints.layout}."
+        )
     if hints.layout in (None, "pairs") or source.layout != "pairs" or not source.sample:
         return source
     if not given and _is_pairs(source, hints):

@@ -133,4 +133,6 @@ def is_yes_or_no(cells: Sequence[str], digits: bool = False) -> bool:
     filled = [cell.lower() for cell in cells if cell.lower() not in values.NOTHING]
     words = sum(cell in values.YES or cell in values.NO for cell in filled)
     ones = sum(bool(re.fullmatch(r"(-?1|0)([.,]0+)?", cell)) for cell in filled)
+    if cells and not filled:  # a rare yes, among cells that are empty for no
+        return digits
     return words + ones > 0.9 * len(filled) and bool(words or digits)

@@ -65,6 +65,12 @@ def test_lists_keep_their_order_and_count_users_with_no_items(tmp_path):
     assert +reader.dropped == {"users with no items": 1}
 
 
+@pytest.mark.parametrize("layout", ["lists", "matrix"])
+def test_a_layout_that_the_header_contradicts_is_refused(tmp_path, layout):
+    with pytest.raises(DistrecError, match=f"Leave out --layout {layout}"):
+        read(STARS.to_csv(index=False), tmp_path, layout=layout)
+
+
 def test_lists_in_a_table(tmp_path):
     wide = LISTS.apply(pd.Series)
     assert read(wide, tmp_path, layout="lists")[1] == values_of(SOME)

@@ -60,6 +60,11 @@ def test_booleans_in_a_table_say_yes_and_no(tmp_path):
     assert read(PAIRS.assign(clicked=YES), tmp_path)[1] == values_of(PAIRS[YES])
 
 
+def test_a_rare_yes_far_down_is_found(tmp_path):
+    frame = pd.concat([PAIRS.assign(clicked="")] * 3 + [PAIRS[YES].assign(clicked="yes")])
+    assert read(frame.to_csv(index=False), tmp_path)[1] == values_of(PAIRS[YES])
+
+
 def test_yes_and_no_beside_a_rating_say_nothing(tmp_path):
     assert read(STARS.assign(liked=YES), tmp_path)[1] == values_of(STARS, STARS["rating"])
 
