@@ -5,10 +5,10 @@ import signal
 import subprocess
 import sys
 
-from ray._private.utils import write_ray_address
 from ray.cluster_utils import Cluster
 
 from distrec.distributed.cluster import private_environment
+from distrec.distributed.private import write_ray_address
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--nodes", type=int, default=2, help="worker nodes, beside the head")

@@ -5,6 +5,8 @@ metadata:
   name: distrec
 spec:
   rayVersion: "2.61.0"
+  authOptions:
+    mode: token  # KubeRay keeps one in a secret with the cluster's name, and gives it to every pod
   enableInTreeAutoscaling: true
   autoscalerOptions:
     version: v2
@@ -12,11 +14,14 @@ spec:
   headGroupSpec:
     rayStartParams:
       num-cpus: "0"  # the head runs the driver, and no workers
+      num-gpus: "0"
     template:
       spec:
         containers:
           - name: head
             image: distrec  # your build of cluster/Dockerfile
+            env:
+              - {name: NVIDIA_VISIBLE_DEVICES, value: void}  # or it would see its node's GPUs
             envFrom:
               - secretRef: {name: distrec-storage, optional: true}
             resources:

@@ -6,11 +6,13 @@ metadata:
 spec:
   entrypoint: >-
     python -m distrec train s3://my-bucket/data/netflix --out s3://my-bucket/runs/deepae
-    --job deepae-netflix --workers 4 --device cuda
+    --job deepae-netflix --workers 2:8 --device cuda
   shutdownAfterJobFinishes: true
   backoffLimit: 2
   rayClusterSpec:
     rayVersion: "2.61.0"
+    authOptions:
+      mode: token  # KubeRay keeps one in a secret with the cluster's name, and gives it to every pod
     enableInTreeAutoscaling: true
     autoscalerOptions:
       version: v2
@@ -18,11 +20,14 @@ spec:
     headGroupSpec:
       rayStartParams:
         num-cpus: "0"  # the head runs the driver, and no workers
+        num-gpus: "0"
       template:
         spec:
           containers:
             - name: head
               image: distrec  # your build of cluster/Dockerfile
+              env:
+                - {name: NVIDIA_VISIBLE_DEVICES, value: void}  # or it would see its node's GPUs
               envFrom:
                 - secretRef: {name: distrec-storage, optional: true}
               resources:

@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from upath import UPath
 
@@ -20,6 +20,20 @@ _SILENT_RENEWALS = 4  # after which a lease's holder is taken for dead
 def locked(folder: UPath) -> AbstractContextManager[None]:
     busy = DistrecError(f"Another command is writing to {folder}. Wait, or choose another --out.")
     return (_locked_on_disk if storage.is_local(folder) else _leased)(folder, busy)
+
+
+@contextmanager
+def in_turn(folder: UPath) -> Iterator[None]:
+    """Wait until no other process, on any node, is in such a block for this folder."""
+    storage.make_folder(folder)
+    with ExitStack() as held:
+        if storage.is_local(folder):  # a file, since NFS does not share a folder's lock
+            fcntl.flock(held.enter_context((folder / storage.LEASE).open("ab")), fcntl.LOCK_EX)
+        while not storage.is_local(folder):
+            with suppress(DistrecError):
+                held.enter_context(locked(folder))
+                break
+        yield
 
 
 @contextmanager

@@ -4,21 +4,31 @@ import json
 import os
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from fsspec import register_implementation
 from upath import UPath
 
 from distrec.errors import DistrecError, require
 
 Location = str | os.PathLike[str] | UPath
 LOCATION_TYPES = (str, os.PathLike, UPath)
-_EXTRAS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
+_EXTRAS = {"s3": ("distrec.s3", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 _PARTIAL = ".partial"
 LEASE = ".lease"  # the object that locks a folder on a store
+_STORE_CLIENTS = {"aiobotocore", "aiohttp", "botocore", "gcsfs", "google"}
+_WRITE_GAP_SECONDS = 1.0  # Google Cloud Storage allows an object one write a second
+_written: dict[UPath, float] = {}  # when this process last wrote each object
+_unwritten: dict[UPath, bytes] = {}
+_writer, _writes = ThreadPoolExecutor(1), list[Future[None]]()
+# By name, for a process that is handed its paths and never calls `locate`.
+register_implementation("s3", "distrec.s3.S3", clobber=True)
 
 
 def locate(location: Location) -> UPath:
@@ -45,7 +55,14 @@ def is_in_upload(path: UPath) -> bool:
 
 
 def may_write(folder: UPath) -> bool:
-    return not is_local(folder) or os.access(folder.path, os.W_OK)
+    if is_local(folder):
+        return os.access(folder.path, os.W_OK)
+    try:
+        (probe := folder / f".{uuid.uuid4().hex}{_PARTIAL}").write_bytes(b"")
+        probe.unlink()
+    except OSError:
+        return False
+    return True
 
 
 def make_folder(path: UPath) -> None:
@@ -90,9 +107,38 @@ def publishing(path: UPath) -> Iterator[Path]:
         if is_local(path):
             draft.replace(path.path)
         else:
+            _await_turn(path)
             path.fs.put_file(str(draft), path.path)
+            _written[path] = time.monotonic()
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_soon(path: UPath, content: bytes) -> None:
+    """For a file that changes often. A store gets its latest content once a second at most."""
+
+    def write() -> None:
+        if path in _unwritten:
+            _await_turn(path)
+            with publishing(path) as draft:
+                draft.write_bytes(_unwritten.pop(path))
+
+    _unwritten[path] = content
+    if is_local(path):
+        write()
+    else:
+        _writes.append(_writer.submit(write))
+
+
+def flush() -> None:
+    """Wait for what `write_soon` was given."""
+    while _writes:
+        _writes.pop(0).result()
+
+
+def _await_turn(path: UPath) -> None:
+    if path in _written:
+        time.sleep(max(0, _written[path] + _WRITE_GAP_SECONDS - time.monotonic()))
 
 
 @contextmanager
@@ -163,7 +209,19 @@ def reading(path: UPath) -> Iterator[None]:
         yield
     except (DistrecError, MemoryError):
         raise
+    except PermissionError as error:
+        raise DistrecError(f"{path} may not be read: {error}.") from error
     except Exception as error:
+        if is_passing(error):
+            raise ConnectionError(f"{path} could not be fetched: {error}") from error
         raise DistrecError(
             f"{path} is missing or damaged ({error}). Restore it from a copy, or make it again."
         ) from error
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether the network or a store failed, so that another try may succeed."""
+    if isinstance(error, DistrecError | FileNotFoundError | FileExistsError | PermissionError):
+        return False
+    libraries = {type(each).__module__.partition(".")[0] for each in (error, error.__cause__)}
+    return isinstance(error, ConnectionError | TimeoutError) or bool(libraries & _STORE_CLIENTS)

@@ -18,6 +18,7 @@ from distrec.data.regroup import regroup
 from distrec.data.rows import Entries, Rows, Split
 from distrec.data.shards import Shards, read_parquet, write_shards
 from distrec.errors import DistrecError
+from distrec.locking import in_turn
 
 FORMAT = 2
 MANIFEST = "dataset.json"
@@ -119,7 +120,9 @@ class Dataset:
         if name not in self._tables:
             folder, data = table_folder(self.folder, name), self.manifest
             if name == "items" and not Shards.exist(folder):
-                Dataset(self.folder)._transpose(folder)
+                with in_turn(folder):  # of all the workers that need them, one makes them
+                    if not Shards.exist(folder):
+                        Dataset(self.folder)._transpose(folder)
             steps = [partial(migration.as_events, self.feedback)] * (
                 data.format == 1 and name == "users"
             )

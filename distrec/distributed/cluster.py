@@ -6,20 +6,17 @@ import re
 import socket
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import ParamSpec, TypeVar
-from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants
-from ray._private.utils import read_ray_address
 from ray.exceptions import RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from upath import UPath
 
-from distrec.distributed.placement import Placement
+from distrec.distributed.private import loopback_only, read_ray_address
 from distrec.errors import DistrecError
 
 P = ParamSpec("P")
@@ -45,7 +42,7 @@ def connected() -> Iterator[None]:
             if address:
                 ray.init(address, **_QUIET)
             else:
-                ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **_QUIET)
+                ray.init("local", include_dashboard=False, **_QUIET)
                 os.environ["HOME"] = home  # the mirror is for Ray's processes, not for `~` here
         except ConnectionError as error:
             raise silent from error
@@ -55,12 +52,19 @@ def connected() -> Iterator[None]:
             ray.shutdown()
 
 
-def on_a_node(call: Callable[[], None], each: Placement) -> None:
-    """Make a call with one worker's resources."""
+def on_a_node(call: Callable[[], T], cpus: int, gpus: float = 0) -> T:
+    """Make a call where it has these resources."""
+    with causes():
+        return ray.get(ray.remote(num_cpus=cpus, num_gpus=gpus)(lambda: call()).remote())
+
+
+@contextmanager
+def causes() -> Iterator[None]:
+    """Raise what a task raised, without Ray's wrapping."""
     try:
-        ray.get(ray.remote(num_cpus=each.cpus, num_gpus=each.gpus)(lambda: call()).remote())
+        yield
     except RayTaskError as error:
-        raise error.cause from None
+        raise error.cause from error
 
 
 def with_plugins(call: Callable[P, T]) -> Callable[P, T]:
@@ -85,20 +89,20 @@ def on_this_node() -> dict[str, str]:
 
 def check_visible(*files: UPath) -> None:
     """Refuse files that some node which could hold a worker cannot see."""
-
-    @ray.remote(num_cpus=0)
-    def unseen() -> list[str]:
-        return [str(file.parent) for file in files if not file.exists()]
-
-    mine, asked = ray.get_runtime_context().get_node_id(), []
+    check, asked = ray.remote(num_cpus=0)(check_visible_here), []
     for node in ray.nodes():
-        if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != mine:
+        if node["Alive"] and node["Resources"].get("CPU"):
             there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
-            asked.append((node, unseen.options(scheduling_strategy=there).remote()))
-    for node, answer in asked:
-        if missing := ray.get(answer):
+            asked.append(check.options(scheduling_strategy=there).remote(files))
+    with causes():
+        ray.get(asked)
+
+
+def check_visible_here(files: Iterable[UPath]) -> None:
+    for file in files:
+        if not file.exists():
             raise DistrecError(
-                f"The node at {node['NodeManagerAddress']} cannot see {missing[0]}. "
+                f"The node at {ray.util.get_node_ip_address()} cannot see {file.parent}. "
                 "Use a URL such as s3://bucket/name, or a path that every node mounts."
             )
 
@@ -130,8 +134,17 @@ def private_environment() -> Iterator[None]:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
         }
-        with (
-            patch.dict(os.environ, variables),
-            patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        ):
+        with environment(variables), loopback_only():
             yield
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)

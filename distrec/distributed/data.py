@@ -1,7 +1,7 @@
 """Ray Data streams shards to a worker. Its tasks import this module, so it avoids torch."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from ray.data import DataContext, Dataset, TaskPoolStrategy
 
 from distrec.data.rows import Rows
 from distrec.data.shards import Shards
+from distrec.distributed.cluster import causes, on_this_node
 
 _BURST = 12  # shards
 _BUFFER_BYTES = 128 << 20  # of finished blocks that wait for their reader
@@ -23,15 +24,31 @@ def stream_shards(shards: Shards, which: Sequence[int], timed: bool) -> Iterator
         _stay_alive()
         return shards.read(int(batch["item"][0]), timed).to_arrow()
 
+    if len(which) == 1:  # there is nothing to read ahead
+        yield shards.read(which[0], timed)
+        return
     # Each burst ends before its shards are trained on, because Ray Data's executor is a busy
-    # thread that would compete with every step. The tasks reserve no CPU, since the workers that
-    # wait for them may hold every one.
+    # thread that would compete with every step.
     for start in range(0, len(which), _BURST):
-        blocks = in_order(which[start : start + _BURST]).map_batches(
-            read, batch_size=None, num_cpus=0, compute=TaskPoolStrategy(size=2)
-        )
-        tables = list(blocks.iter_batches(batch_size=None, batch_format="pyarrow"))
-        yield from map(Rows.from_arrow, tables)
+        yield from map(Rows.from_arrow, _map_here(read, which[start : start + _BURST]))
+
+
+def start_services_here() -> None:
+    """Ray Data's lasting actors stay where it first runs, and that node never scales down."""
+    _map_here(lambda batch: batch, [0])
+
+
+def _map_here(function: Callable[[dict[str, Any]], Any], numbers: Sequence[int]) -> list[pa.Table]:
+    """The tasks reserve no CPU, since the workers that wait for them may hold every one."""
+    blocks = in_order(numbers).map_batches(
+        function,
+        batch_size=None,
+        num_cpus=0,
+        compute=TaskPoolStrategy(size=2),
+        label_selector=on_this_node(),
+    )
+    with causes():
+        return list(blocks.iter_batches(batch_size=None, batch_format="pyarrow"))
 
 
 @cache
@@ -45,6 +62,7 @@ def in_order(numbers: Sequence[int]) -> Dataset:
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     blocks = ray.data.from_items(list(numbers), override_num_blocks=len(numbers))
     context: DataContext = blocks.context
+    context.raise_original_map_exception = True
     context.target_max_block_size = None
     context.execution_options.preserve_order = True
     limits = context.execution_options.resource_limits

@@ -1,19 +1,17 @@
-"""How many workers a cluster can hold, now or once its autoscaler has added nodes."""
+"""How many workers a cluster can hold, now or once it has grown, and the memory of each."""
 
-import itertools
-import threading
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import ray
 
-from distrec.distributed import autoscaler
-from distrec.errors import DistrecError, Stopped
+from distrec.distributed.cluster import on_a_node
+from distrec.distributed.private import autoscaler_will_add, has_autoscaler
+from distrec.errors import DistrecError
 from distrec.settings.compute import Compute
 
-_QUIET_SECONDS = 5
 _MOST_CPUS = 8  # that a worker takes unasked
-_GROWING_JOBS = 4  # to ask for at once, on a cluster whose largest size is not known
 
 
 class Placement(NamedTuple):
@@ -35,7 +33,7 @@ def place(compute: Compute, gpu_share: float, note: Callable[[str], None]) -> Pl
         if (workers := min(most, _fitting(fewest.cpus, gpus))) >= least:
             roomy = (n for n in range(_MOST_CPUS, 0, -1) if _fitting(n, gpus) >= workers)
             return Placement(workers, compute.cpus_per_worker or next(roomy), gpus)
-        if autoscaler.is_present() and autoscaler.will_add([fewest.resources] * least):
+        if has_autoscaler() and autoscaler_will_add([fewest.resources] * least):
             note(f"Waiting for the autoscaler to add nodes for {least} worker(s) of {each} each.")
             return fewest
     total = ray.cluster_resources()
@@ -51,32 +49,55 @@ def place(compute: Compute, gpu_share: float, note: Callable[[str], None]) -> Pl
     )
 
 
-def comes_free(job: Placement, stop: threading.Event, note: Callable[[str], None]) -> bool:
-    """Wait until the job's resources are free. False if the cluster shrinks in the meantime."""
-    request = ray.util.placement_group([job.resources] * job.workers)
-    needed = min(job.workers, _fitting(job.cpus, job.gpus))
-    try:
-        for seconds in itertools.count(1):
-            if stop.is_set():
-                raise Stopped
-            if request.wait(1):
-                break
-            if _fitting(job.cpus, job.gpus) < needed:
-                return False
-            if seconds == _QUIET_SECONDS and needed == job.workers:
-                note("Waiting for other jobs to free the cluster's resources.")
-        return True
-    finally:
-        ray.util.remove_placement_group(request)
+def await_nodes(job: Placement) -> None:
+    """Return once the cluster has the job's nodes, though other jobs may be using them."""
+    if not capacity(job):
+        demand = ray.util.placement_group([job.resources] * job.workers)
+        try:
+            while not (demand.wait(1) or capacity(job)):
+                pass
+        finally:
+            ray.util.remove_placement_group(demand)
+
+
+def worker_memory(job: Placement) -> float:
+    """The bytes that each of the job's workers has at least. Refuses a GPU that is of no use."""
+    await_nodes(job)
+    nodes = [(node, min(job.workers, _holds(node, job))) for node in _nodes().values()]
+    shares = [node.get("memory", math.inf) / workers for node, workers in nodes if workers]
+    if job.gpus:
+        shares.append(job.gpus * on_a_node(_gpu_memory, job.cpus, job.gpus))
+    return min(shares)
+
+
+def node_memory() -> float:
+    """The bytes that Ray lets this node's processes have."""
+    return _nodes()[ray.get_runtime_context().get_node_id()].get("memory", math.inf)
 
 
 def capacity(job: Placement) -> int:
-    """How many such jobs to run at once."""
-    least = _GROWING_JOBS if autoscaler.is_present() else 1
-    return max(_fitting(job.cpus, job.gpus) // job.workers, least)
+    """How many such jobs the cluster holds now."""
+    return _fitting(job.cpus, job.gpus) // job.workers
+
+
+def is_free(job: Placement) -> bool:
+    free = ray.available_resources()
+    return all(free.get(kind, 0) >= job.workers * each for kind, each in job.resources.items())
+
+
+def _gpu_memory() -> int:
+    from distrec.training.machine import memory_of, usable_gpu
+
+    return memory_of(usable_gpu())
 
 
 def _fitting(cpus: int, gpus: float) -> int:
-    wanted = Placement(1, cpus, gpus).resources.items()
-    nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
-    return sum(int(min(node.get(kind, 0) / amount for kind, amount in wanted)) for node in nodes)
+    return sum(_holds(node, Placement(1, cpus, gpus)) for node in _nodes().values())
+
+
+def _holds(node: dict[str, float], job: Placement) -> int:
+    return int(min(node.get(kind, 0) / amount for kind, amount in job.resources.items()))
+
+
+def _nodes() -> dict[str, dict[str, float]]:
+    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}

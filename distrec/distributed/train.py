@@ -1,153 +1,130 @@
-"""A job on Ray Train workers, started again from its checkpoint when one of them is lost."""
+"""A job on Ray Train, which places its workers, restarts them, and adds more as nodes join."""
 
 import logging
 import pickle
-import socket
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any, TypeVar
 
-import ray
-import torch
-import torch.distributed as dist
-from ray.train import RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train import (
+    ControllerError,
+    FailureConfig,
+    Result,
+    RunConfig,
+    ScalingConfig,
+    UserCallback,
+    WorkerGroupError,
+)
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.util.queue import Empty, Queue
 from upath import UPath
 
-from distrec.distributed.cluster import check_visible, on_this_node, with_plugins
-from distrec.distributed.data import stream_shards
-from distrec.distributed.mailbox import Mailbox
-from distrec.distributed.placement import Placement, comes_free, place
+from distrec import storage
+from distrec.distributed.cluster import on_this_node, with_plugins
+from distrec.distributed.controller import NoProcessGroup, Triage, last_line
+from distrec.distributed.data import start_services_here
+from distrec.distributed.placement import capacity, is_free, place
+from distrec.distributed.private import has_autoscaler
+from distrec.distributed.worker import filesystem_of, run_worker
 from distrec.errors import DistrecError, Stopped
-from distrec.parallel.torch_group import TorchGroup
 from distrec.settings.compute import Compute
 from distrec.training.loop import Controls
-from distrec.training.machine import memory_of
-from distrec.training.status import Status
 from distrec.training.worker import Worker
 
-Task = Callable[[Worker], None]
-_POLL_SECONDS = 0.25
-_REPLACEMENT_SECONDS = 300  # the wait for a lost node to be replaced, when too few are left
+T = TypeVar("T")
+_POLL_SECONDS = 0.5
+_RESIZE_SECONDS = 5  # between looks for nodes that have joined
+_PARTING_SECONDS = 15  # the wait for the workers to stop, when the driver itself is interrupted
+_RAY_RESULT = "checkpoint_manager_snapshot.json"
 
 
-class _MeetLater(TorchConfig):
-    """Ray's own meeting point for the workers listens on every interface. See `_meet`."""
+def train_on_ray(
+    task: Callable[[Worker], T],
+    files: list[UPath],
+    compute: Compute,
+    controls: Controls,
+    folder: UPath | None = None,
+    callbacks: Sequence[UserCallback] = (),
+) -> T:
+    """Call `task` on every worker, and give worker 0's result. Their nodes must see the `files`.
 
-    @property
-    def backend_cls(self) -> type:
-        return type("Backend", (super().backend_cls,), {"on_start": lambda *_: None})
-
-
-def train_on_ray(task: Task, files: list[UPath], compute: Compute, controls: Controls) -> None:
-    """Call `task` on every worker. Their nodes must see the `files`."""
-    placement = _find_room(compute, controls, 0)
-    check_visible(*files)
-    for restarts_left in range(compute.restarts, -1, -1):
-        kind = "a GPU" if placement.gpus else f"{placement.cpus} CPU(s)"
-        controls.observe(f"Starting {placement.workers} Ray worker(s), each with {kind}.")
-        try:
-            _attempt(with_plugins(task), placement, controls)
-            return
-        except TrainingFailedError as error:
-            cause = str(error).strip().splitlines()[-1][:300]
-            if not restarts_left:
-                raise DistrecError(
-                    f"The workers failed {compute.restarts + 1} time(s), the last with: {cause} "
-                    "Repeat the command to resume from the last checkpoint."
-                ) from error
-            controls.observe(f"A worker was lost ({cause}). Going on from the last checkpoint.")
-            placement = _find_room(compute, controls, _REPLACEMENT_SECONDS)
-
-
-def _find_room(compute: Compute, controls: Controls, patience: int) -> Placement:
-    """Wait here until the workers can start, since Ray Train's own wait cannot be interrupted."""
-    deadline, told = time.monotonic() + patience, False
-    while True:
-        try:
-            placement = place(compute, 1, controls.observe)
-            if comes_free(placement, controls.stop, controls.observe):
-                return placement
-        except DistrecError as error:
-            if time.monotonic() > deadline or controls.stop.is_set():
-                raise
-            if not told:
-                controls.observe(f"{error} Waiting up to {patience} s for a node.")
-            told = True
-            time.sleep(1)
-
-
-def _attempt(task: Task, placement: Placement, controls: Controls) -> None:
-    """Raises what a worker raised if it would happen again, and else TrainingFailedError."""
+    The checkpoints that the task reports must lie in `folder`, where Ray keeps its result.
+    """
     logging.getLogger("ray.train").setLevel(logging.ERROR)
-    mailbox = ray.remote(num_cpus=0, label_selector=on_this_node())(Mailbox).remote()
-    scaling = ScalingConfig(
-        num_workers=placement.workers,
-        use_gpu=bool(placement.gpus),
-        resources_per_worker=placement.resources,
-    )
-    errors: list[Exception] = []
-    # Checkpoints go to the run's folder, so what Ray keeps is not needed afterwards.
-    with tempfile.TemporaryDirectory(prefix="distrec-") as scratch, ThreadPoolExecutor(1) as pool:
-        trainer = TorchTrainer(
-            _work,
-            train_loop_config={"task": task, "mailbox": mailbox, "cpus": placement.cpus},
-            torch_config=_MeetLater(),
-            scaling_config=scaling,
-            run_config=RunConfig(storage_path=scratch),
+    least, most = compute.workers or (1, 1)
+    each = place(compute, 1, controls.observe)._replace(workers=least)
+    if capacity(each) and not is_free(each):
+        controls.observe("Waiting for other jobs to free the cluster's resources.")
+    if has_autoscaler():
+        start_services_here()
+    events = Queue(actor_options={"num_cpus": 0, "label_selector": on_this_node()})
+    task = with_plugins(task)
+    with tempfile.TemporaryDirectory(prefix="distrec-") as scratch:
+        folder = folder or UPath(scratch, "job")
+        storage.remove(folder / _RAY_RESULT)  # the run resumes from its own files
+        trainer = DataParallelTrainer(
+            lambda: run_worker(task, files, each, events),
+            backend_config=NoProcessGroup(),
+            scaling_config=ScalingConfig(
+                num_workers=least if least == most else (least, most),
+                use_gpu=bool(each.gpus),
+                resources_per_worker=each.resources,
+                elastic_resize_monitor_interval_s=_RESIZE_SECONDS,
+            ),
+            run_config=RunConfig(
+                name=folder.name,
+                storage_path=folder.parent.path,
+                storage_filesystem=filesystem_of(folder),
+                failure_config=FailureConfig(max_failures=compute.restarts),
+                callbacks=[*callbacks, Triage(events)],
+            ),
         )
-        fitting, done = pool.submit(trainer.fit), False
         try:
-            while not done:
-                done = bool(wait([fitting], _POLL_SECONDS).done)
-                for event in map(
-                    pickle.loads, ray.get(mailbox.collect.remote(controls.stop.is_set()))
-                ):
-                    if isinstance(event, Exception):
-                        errors.append(event)
-                    else:
-                        controls.observe(event)
-        finally:
-            # Without their mailbox the workers fail, which frees their resources.
-            ray.kill(mailbox)
-    if errors:
-        raise errors[0]
-    fitting.result()
+            result = _follow(_in_background(trainer.fit), events, controls)
+        except ControllerError as error:
+            raise error.controller_failure from None
+        except WorkerGroupError as error:
+            raise DistrecError(
+                f"The workers failed {compute.restarts + 1} time(s), the last with: "
+                f"{last_line(error)} Repeat the command to resume from the last checkpoint."
+            ) from error
+    if isinstance(result.return_value, Stopped):
+        raise result.return_value
+    return result.return_value
 
 
-def _meet(device: torch.device) -> None:
-    """Start torch's process group, listening only on the address that Ray uses for the node."""
-    context, host = ray.train.get_context(), ray.util.get_node_ip_address()
-    rank, size, port, listening = context.get_world_rank(), context.get_world_size(), 0, None
-    if rank == 0:
-        server = socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0])
-        port, listening = server.getsockname()[1], server.detach()
-    host, port = broadcast_from_rank_zero((host, port))
-    store = dist.TCPStore(host, port, size, rank == 0, master_listen_fd=listening)
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
-
-
-def _work(config: dict[str, Any]) -> None:
-    task, mailbox, device = config["task"], config["mailbox"], get_device()
-    torch.set_num_threads(config["cpus"])
-    _meet(device)
-    context, controls = ray.train.get_context(), Controls()
-    sharing = 1 if device.type == "cuda" else context.get_local_world_size()  # of one memory
-
-    def observe(event: Status | str | Exception) -> None:
-        if ray.get(mailbox.post.remote(pickle.dumps(event))):
-            controls.stop.set()
-
-    if context.get_world_rank() == 0:
-        controls.observe = observe
+def _follow(fitting: Future[Result], events: Queue, controls: Controls) -> Result:
+    """Pass on the workers' events. Closing their queue stops them at a checkpoint."""
+    running, patience = False, None
     try:
-        group = TorchGroup(device)
-        task(Worker(device, memory_of(device) / sharing, controls, group, stream_shards))
-    except (DistrecError, Stopped, OSError, MemoryError) as error:
-        if not isinstance(error, ConnectionError):
-            observe(error)
+        while not (controls.stop.is_set() or (fitting.done() and events.empty())):
+            with suppress(Empty):
+                running, event = events.get(timeout=_POLL_SECONDS)
+                controls.observe(pickle.loads(event))
+    except BaseException:
+        patience = _PARTING_SECONDS
         raise
+    finally:
+        events.shutdown(force=True)
+        if running:
+            wait([fitting], patience)
+    if not fitting.done() or (controls.stop.is_set() and fitting.exception()):
+        raise Stopped
+    return fitting.result()
+
+
+def _in_background(call: Callable[[], Any]) -> Future[Any]:
+    """A pool's thread would keep the process alive while Ray waits for nodes."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

@@ -2,118 +2,136 @@
 
 import io
 import logging
-import os
+import math
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from typing import Any, Protocol
-from unittest.mock import patch
+from typing import Any, NamedTuple
 
 import torch
 from ray import tune
-from ray.tune.schedulers import ASHAScheduler
-from ray.tune.search import Searcher
+from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining, TrialScheduler
 
-from distrec.distributed.placement import Placement
-from distrec.settings.sweep import Search
+from distrec.distributed.cluster import environment
+from distrec.distributed.controller import last_line
+from distrec.distributed.placement import Placement, capacity
+from distrec.distributed.private import has_autoscaler
+from distrec.distributed.search import SweepSearcher
+from distrec.errors import DistrecError
+from distrec.runs.sweep import Trial
+from distrec.settings.compute import Compute
 
-Report = Callable[[float, float], None]
-"""Takes the share of a trial that is done, and its best figure so far, where lower is better."""
-_TICKS = 1000  # ASHA counts a trial's progress in these
+Report = Callable[[Trial, float], None]
+"""Takes a trial as it stands, and the share of it that is done."""
+_TICKS = 1000  # a whole trial's `progress`
+_GROWING_TRIALS = 8  # at once on a cluster that can grow, for a search that learns as it goes
 # Each of these would cost a trial more than it gives: distrec keeps its own logs and state.
 _LEAN = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
 
 
-class Proposer(Protocol):
-    def propose(self) -> Any | None:
-        """The next trial, or None when there are no more."""
+class Own(NamedTuple):
+    """Ray's objects that the user gives from Python."""
 
-    def settle(self, trial: Any, failure: str | None) -> None:
-        """Is told that a trial has ended, and why if it crashed."""
+    search_alg: Any = None
+    scheduler: Any = None
+    callbacks: Sequence[Any] = ()
+
+    def check(self) -> None:
+        scheduler = self.scheduler
+        if not isinstance(scheduler, TrialScheduler | None):
+            raise DistrecError("scheduler must be a ray.tune.schedulers.TrialScheduler.")
+        if isinstance(scheduler, PopulationBasedTraining):
+            raise DistrecError(
+                "A trial keeps its settings, so population-based training cannot run."
+            )
+        if not all(isinstance(each, tune.Callback) for each in self.callbacks):
+            raise DistrecError("A sweep's callbacks must be instances of ray.tune.Callback.")
 
 
 def run_trials(
-    proposer: Proposer,
-    run: Callable[[Any, Report], None],
-    search: Search,
+    searcher: SweepSearcher,
+    run: Callable[[Trial, Report], None],
     each: Placement,
-    concurrency: int,
+    compute: Compute,
+    own: Own,
+    ended: Callable[[Trial], None],
 ) -> None:
-    """A trial with no CPUs drives a Ray Train job. Tune needs it to reserve something."""
+    """`each` is what a trial takes. With workers, it drives a Ray Train job that takes that."""
+    search, metric = searcher.search, searcher.metric
 
     def trainable(config: dict[str, Any]) -> None:
-        def report(done: float, loss: float) -> None:
-            tune.report({"ticks": round(done * _TICKS), "loss": loss})
+        def report(trial: Trial, done: float) -> None:
+            score = math.nan if trial.score is None else trial.score
+            about = trial.model_dump(exclude={"number", "settings", "draws", "score"})
+            progress = round(done * _TICKS)
+            tune.report({"trial": trial.number, metric: score, "progress": progress, **about})
 
-        torch.set_num_threads(max(each.cpus, 1))
-        run(config["trial"](), report)
+        torch.set_num_threads(each.cpus)
+        settings = {key: value for key, value in config.items() if key != "trial"}
+        run(Trial(number=config["trial"], settings=settings), report)
 
-    scheduler = ASHAScheduler(
-        time_attr="ticks",
+    asha = ASHAScheduler(
+        time_attr="progress",
         max_t=_TICKS + 1,
         grace_period=max(1, round(search.grace * _TICKS)),
         reduction_factor=search.reduction,
     )
+    wanted = searcher.remaining if searcher.is_blind and not compute.workers else _GROWING_TRIALS
+    at_once = search.concurrency or max(capacity(each), wanted if has_autoscaler() else 1)
+    reserved = {"memory": 1} if compute.workers else each.resources  # Tune wants something
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    searcher = _Proposals(proposer, concurrency)
     with (
         tempfile.TemporaryDirectory(prefix="distrec-") as scratch,
-        patch.dict(os.environ, _LEAN),
+        environment(_LEAN),
         redirect_stdout(io.StringIO()),  # Tune prints even when it is told to be silent
     ):
         tune.Tuner(
-            tune.with_resources(trainable, {"cpu": each.cpus, "gpu": each.gpus, "memory": 1}),
+            tune.with_resources(trainable, {"CPU": 0} | reserved),
             tune_config=tune.TuneConfig(
-                metric="loss",
-                mode="min",
+                metric=metric,
+                mode=searcher.mode,
                 search_alg=searcher,
-                scheduler=scheduler if search.asha else None,
-                num_samples=-1,
+                scheduler=own.scheduler or (asha if search.asha else None),
+                num_samples=searcher.remaining,
+                max_concurrent_trials=at_once,
                 reuse_actors=True,
+                trial_name_creator=lambda trial: f"trial-{trial.config['trial']}",
+                trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
-                callbacks=[_Endings(searcher)],
-                failure_config=tune.FailureConfig(max_failures=2),
+                callbacks=[_Recorder(searcher, ended), *own.callbacks],
+                failure_config=tune.FailureConfig(max_failures=compute.restarts),
             ),
         ).fit()
 
 
-class _Proposals(Searcher):
-    def __init__(self, proposer: Proposer, concurrency: int) -> None:
-        super().__init__("loss", "min")
-        self.proposer, self.concurrency = proposer, concurrency
-        self.live: dict[str, Any] = {}
+class _Recorder(tune.Callback):
+    """Copies Tune's results to the sweep's folder."""
 
-    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        if len(self.live) >= self.concurrency:
-            return None
-        if (trial := self.proposer.propose()) is None:
-            return Searcher.FINISHED
-        self.live[trial_id] = trial
-        return {"trial": lambda: trial}  # wrapped, so that Tune leaves its contents alone
+    def __init__(self, searcher: SweepSearcher, ended: Callable[[Trial], None]) -> None:
+        self.ledger, self.ended = searcher.ledger, ended
 
-    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """`_Endings` does this, since it is also told the error."""
+    def on_trial_result(self, trial: Any, result: dict[str, Any], **info: Any) -> None:
+        score = result[self.ledger.metric]
+        known = {name: result[name] for name in Trial.model_fields if name in result}
+        self._update(trial, **known, score=None if math.isnan(score) else score)
 
-    def save(self, checkpoint_path: str) -> None:
-        """The sweep's folder holds its state."""
+    def on_trial_complete(self, trial: Any, **info: Any) -> None:
+        status = self.ledger.trials[trial.config["trial"]].status
+        self.ended(self._update(trial, status="stopped" if status == "running" else status))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {}
+    def on_trial_error(self, trial: Any, **info: Any) -> None:
+        """A trial that could not reach its store stays running, for the next command to resume."""
+        error = trial.get_error()
+        status = "running" if isinstance(getattr(error, "cause", None), OSError) else "failed"
+        self.ended(self._update(trial, status=status, problem=last_line(error)))
 
-
-class _Endings(tune.Callback):
-    def __init__(self, searcher: _Proposals) -> None:
-        self.searcher = searcher
-
-    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self.searcher.proposer.settle(self.searcher.live.pop(trial.trial_id), None)
-
-    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        cause = str(trial.get_error()).strip().splitlines()[-1]
-        self.searcher.proposer.settle(self.searcher.live.pop(trial.trial_id), cause)
+    def _update(self, trial: Any, **changes: Any) -> Trial:
+        return self.ledger.record(
+            self.ledger.trials[trial.config["trial"]].model_copy(update=changes)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {}

@@ -1,5 +1,7 @@
 """The sweep folder: its trials, and its leaderboard."""
 
+import csv
+import io
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -43,12 +45,11 @@ class Sweep:
     def kept_run(self, number: int) -> Run:
         return Run(self.folder / "runs" / f"{number:04}")
 
-    def record(self, trial: Trial) -> None:
-        storage.write_json(self.trial_run(trial.number).folder / "trial.json", trial.model_dump())
+    def trial_file(self, number: int) -> UPath:
+        return self.trial_run(number).folder / "trial.json"
 
     def trial(self, number: int) -> Trial:
-        file = self.trial_run(number).folder / "trial.json"
-        with storage.reading(file):
+        with storage.reading(file := self.trial_file(number)):
             return Trial.model_validate_json(file.read_bytes())
 
     def trials(self) -> list[Trial]:
@@ -77,3 +78,32 @@ class Sweep:
             | {"seconds": round(trial.seconds, 1), **trial.settings}
             for rank, trial in enumerate(self.ranked(), 1)
         ]
+
+    def write_leaderboard(self) -> None:
+        rows, text = self.rows(), io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerows([list(rows[0]), *(row.values() for row in rows)])
+        storage.write_text(self.leaderboard, text.getvalue())
+
+
+class Ledger:
+    """A sweep's trials, in the hands of the one process that writes them."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep, self.metric = sweep, sweep.describe()["metric"]
+        self.sign = loss_sign(self.metric)
+        self.trials = {trial.number: trial for trial in sweep.trials()}
+
+    def record(self, trial: Trial) -> Trial:
+        self.trials[trial.number] = trial
+        content = trial.model_dump_json(indent=2) + "\n"
+        storage.write_soon(self.sweep.trial_file(trial.number), content.encode())
+        return trial
+
+    def drop_checkpoints(self, ended: Trial) -> None:
+        """Only the leader's is of further use."""
+        storage.flush()
+        leader = self.sweep.leader(self.trials.values())
+        for each in [ended, *(t for t in self.trials.values() if t.status == "finished")]:
+            if each is not leader and each.status != "running":
+                storage.remove(self.sweep.trial_run(each.number).folder / "members")

@@ -1,6 +1,6 @@
 """A sweep file: a job, a `space` of settings to vary, and how to `search` it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -22,7 +22,7 @@ class Search(Settings):
     seconds: PositiveFloat | None = None
     """Start no trial after this long."""
     concurrency: PositiveInt | None = None
-    """The most trials at once. By default what fits, or 4 on a cluster that can grow."""
+    """The most trials at once. By default what fits, and more on a cluster that can grow."""
     asha: bool = False
     """Stop trials that fall behind."""
     grace: float = Field(0.17, gt=0, le=1)
@@ -66,22 +66,37 @@ class Axis(Settings):
         return self
 
 
-def parse_space(space: Any, search: Search) -> dict[str, Axis]:
+def parse_space(space: Any, search: Search) -> tuple[dict[str, Any], list[str]]:
+    """The axes, and those of them that a grid crosses. Ray's own domains stay as they are."""
     if not isinstance(space, Mapping) or not space:
-        raise DistrecError("A sweep file needs a space, such as space: {train.lr: [0.001, 0.01]}.")
-    axes = {
-        key: Axis.parse(axis if isinstance(axis, Mapping) else {"choice": axis}, f"space.{key}.")
-        for key, axis in space.items()
-    }
-    for key, axis in axes.items():
-        if search.algorithm == "grid" and axis.choice is None:
-            raise DistrecError(f"A grid needs a list of values for {key}.")
-    return axes
+        raise DistrecError("A sweep needs a space, such as space: {train.lr: [0.001, 0.01]}.")
+    axes, crossed = {}, []
+    for key, given in _ungrouped(space):
+        is_grid = isinstance(given, Mapping) and "grid_search" in given
+        if is_grid or not (isinstance(given, Mapping) or hasattr(given, "sample")):
+            given = {"choice": given["grid_search"] if is_grid else given}
+        axes[key] = Axis.parse(given, f"space.{key}.") if isinstance(given, Mapping) else given
+        if is_grid or search.algorithm == "grid":
+            if not getattr(axes[key], "choice", None):
+                raise DistrecError(f"A grid needs a list of values for {key}.")
+            crossed.append(key)
+    return axes, crossed
 
 
-def check_factors(space: Mapping[str, Axis], untuned: Mapping[str, Any]) -> None:
+def _ungrouped(space: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Ray's spaces are often nested, as in `{"train": {"lr": ...}}`."""
+    for key, given in space.items():
+        is_group = isinstance(given, Mapping) and given and "." not in key
+        if is_group and not {"grid_search", *Axis.model_fields} & given.keys():
+            yield from ((f"{key}.{name}", axis) for name, axis in given.items())
+        else:
+            yield key, given
+
+
+def check_factors(space: Mapping[str, Any], untuned: Mapping[str, Any]) -> None:
     for key, axis in space.items():
-        if axis.times and (type(untuned.get(key)) not in (int, float) or not untuned[key]):
+        is_factor = type(untuned.get(key)) in (int, float) and untuned[key]
+        if isinstance(axis, Axis) and axis.times and not is_factor:
             raise DistrecError(
                 f"space.{key}: times multiplies a number other than 0, and the untuned value is "
                 f"{untuned.get(key)}. Give a list of values, or a range."

@@ -1,6 +1,7 @@
 """A run's epochs on storage: `metrics.jsonl` and TensorBoard's events."""
 
 import io
+import json
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
@@ -9,7 +10,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from upath import UPath
 
 from distrec import storage
-from distrec.runs.run import read_records, write_records
+from distrec.runs.run import read_records
 
 Record = dict[str, Any]
 """One epoch's line of `metrics.jsonl`."""
@@ -24,13 +25,15 @@ class Log:
 
     def __init__(self, lines: UPath, board: UPath, member: str) -> None:
         self.lines, self.board = lines, board / member / "events.out.tfevents.distrec"
+        storage.flush()
         self.earlier = [record for record in read_records(lines) if record["member"] != member]
         self._events = io.BytesIO()
         self._written = 0
         RecordWriter(self._events).write(Event(file_version="brain.Event:2").SerializeToString())
 
     def write(self, records: list[Record]) -> None:
-        write_records(self.lines, [*self.earlier, *records])
+        lines = (json.dumps(record) + "\n" for record in [*self.earlier, *records])
+        storage.write_soon(self.lines, "".join(lines).encode())
         for record in records[self._written :]:
             values = [
                 Summary.Value(tag=name, simple_value=value)
@@ -42,5 +45,8 @@ class Log:
             )
             RecordWriter(self._events).write(event.SerializeToString())
         self._written = len(records)
-        storage.make_folder(self.board.parent)
-        self.board.write_bytes(self._events.getvalue())  # in place: TensorBoard keeps it open
+        if storage.is_local(self.board):
+            storage.make_folder(self.board.parent)
+            self.board.write_bytes(self._events.getvalue())  # in place: TensorBoard keeps it open
+        else:
+            storage.write_soon(self.board, self._events.getvalue())

@@ -1,9 +1,10 @@
 """`train`: prepare if need be, choose the settings, train here or on Ray, and finish the run."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -17,9 +18,10 @@ from distrec.runs.run import FORMAT, Run
 from distrec.scoring.metrics import loss_sign
 from distrec.settings.compute import Compute
 from distrec.settings.request import Request
+from distrec.settings.trees import dotted
 from distrec.training.job import Job
 from distrec.training.loop import Controls
-from distrec.training.machine import local_device, memory_of
+from distrec.training.machine import keep_to_cpu_quota, local_device, memory_of
 from distrec.training.memory import check_fits
 from distrec.training.status import show
 from distrec.training.worker import Worker, work
@@ -28,6 +30,13 @@ from distrec.workflows.continuing import check_fixed, continued
 from distrec.workflows.guards import check_same, claimed, fingerprints
 from distrec.workflows.prepare import dataset_from, scratch_folder
 from distrec.workflows.stopping import on_sigterm
+
+
+class Room(NamedTuple):
+    """The bytes that one worker has, and the fewest workers that a job may get."""
+
+    memory: float
+    workers: int = 1
 
 
 def train(
@@ -39,6 +48,7 @@ def train(
     progress: Progress,
     init: storage.Location | None = None,
     overlap: Overlap | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> Run:
     if earlier := open_run(init) if init else None:
         request = continued(earlier, request)
@@ -48,17 +58,17 @@ def train(
         raise DistrecError("--overlap says how ratings join those of --init, which is not given.")
     compute.check_workers()
     defaults.check_names(request)
+    loggers: Sequence[Any] = ()
+    if callbacks:
+        from distrec.distributed.callbacks import as_trial, sorted_by_kind
+
+        callbacks, loggers = sorted_by_kind(callbacks)
+        if callbacks and not compute.workers:
+            raise DistrecError("Ray Train's callbacks are for its workers. Give workers too.")
     with ExitStack() as stack:
         stack.enter_context(on_sigterm())
         run = Run(stack.enter_context(claimed(out, [source, init], "plan.json")))
-        if compute.workers:
-            from distrec.distributed.cluster import connected
-            from distrec.distributed.placement import place
-
-            stack.enter_context(connected())
-            place(compute, 1, progress.note)  # refuse the impossible before any work
-        else:
-            local_device(compute.device)
+        room = Room(math.inf) if run.is_finished else _room(compute, progress, stack)
         implied = {} if earlier else defaults.implied_options(request)
         remembered = earlier.manifest.data.reading if earlier else None
         dataset, in_place = stack.enter_context(
@@ -70,20 +80,39 @@ def train(
                 extend(dataset, earlier.dataset, earlier.manifest.learned, overlap, scratch),
                 False,
             )
-        job = claim(run, dataset, request, compute, earlier)
+        job = claim(run, dataset, request, room, earlier)
         if run.is_finished:
             run.check_files()
             progress.note(f"{out} already holds this run, finished.")
             return run
-        if not Dataset.is_at(run.data):
-            dataset.copy_to(run.data)
         controls = Controls(partial(show, progress))
         stack.callback(progress.clear)
-        with on_sigterm(controls.stop.set):
-            execute(job, dataset if in_place else run.dataset, run, compute, controls, earlier)
-        storage.remove(table_folder(run.data, "items"))
+        if loggers:
+            as_run = as_trial(loggers, run.folder.name, dotted(job.tree()), controls)
+            controls = stack.enter_context(as_run)
+        if not in_place:
+            dataset = run.dataset if Dataset.is_at(run.data) else dataset.copy_to(run.data)
+        complete(job, dataset, run, compute, room, controls, earlier, callbacks)
     _compare_with_baseline(run, progress)
     return run
+
+
+def complete(
+    job: Job,
+    dataset: Dataset,
+    run: Run,
+    compute: Compute,
+    room: Room,
+    controls: Controls,
+    init: Run | None = None,
+    callbacks: Sequence[Any] = (),
+) -> None:
+    """Take a run that is claimed to its end."""
+    if not Dataset.is_at(run.data):
+        dataset.copy_to(run.data)
+    with on_sigterm(controls.stop.set):
+        execute(job, dataset, run, compute, room, controls, init, callbacks)
+    storage.remove(table_folder(run.data, "items"))
 
 
 def execute(
@@ -91,34 +120,47 @@ def execute(
     dataset: Dataset,
     run: Run,
     compute: Compute,
+    room: Room,
     controls: Controls,
     init: Run | None = None,
+    callbacks: Sequence[Any] = (),
     trial: bool = False,
 ) -> None:
     """Train a job's members, in this process or on the cluster that it is connected to."""
-    if any(member.kind.reads_item_rows(member.model) for member in job.members.values()):
-        dataset.table("items")  # they are made on first need, once
-    task = partial(work, job, dataset, run, init=init, trial=trial)
+    task = partial(_with_logs_flushed, partial(work, job, dataset, run, init=init, trial=trial))
     if compute.workers:
         from distrec.distributed.train import train_on_ray
 
-        train_on_ray(task, [dataset.folder / MANIFEST, run.plan], compute, controls)
+        files = [dataset.folder / MANIFEST, run.plan]
+        train_on_ray(task, files, compute, controls, run.folder, callbacks)
     else:
+        keep_to_cpu_quota()
         device = local_device(compute.device)
-        task(Worker(device, memory_of(device), controls))
+        task(Worker(device, min(room.memory, memory_of(device)), controls))
 
 
-def memory_here(compute: Compute) -> int:
-    """This machine's memory, or its GPU's if that may be used and has less."""
-    devices = {"cpu", "cpu" if compute.device == "cpu" else "auto"}
-    return min(memory_of(local_device(each)) for each in devices)
+def _with_logs_flushed(task: Callable[[Worker], None], worker: Worker) -> None:
+    try:
+        task(worker)
+    finally:
+        storage.flush()
 
 
-def claim(
-    run: Run, dataset: Dataset, request: Request, compute: Compute, earlier: Run | None
-) -> Job:
+def _room(compute: Compute, progress: Progress, stack: ExitStack) -> Room:
+    """Connect to the cluster, if there is to be one, and refuse the impossible before any work."""
+    if not compute.workers:
+        return Room(memory_of(local_device(compute.device)))
+    from distrec.distributed.cluster import connected
+    from distrec.distributed.placement import place, worker_memory
+
+    stack.enter_context(connected())
+    fewest = place(compute, 1, progress.note)._replace(workers=compute.workers[0])
+    return Room(worker_memory(fewest), fewest.workers)
+
+
+def claim(run: Run, dataset: Dataset, request: Request, room: Room, earlier: Run | None) -> Job:
     """The job to run. A folder that has one already must be for the same data and settings."""
-    choose = partial(defaults.choose_job, dataset=dataset, memory=memory_here(compute))
+    choose = partial(defaults.choose_job, dataset=dataset, memory=room.memory, workers=room.workers)
     identity = fingerprints(dataset) | {"init": earlier and earlier.manifest.data.fingerprint}
     job = choose(request)
     if earlier:
@@ -128,11 +170,11 @@ def claim(
         check_same(run.folder, stored["identity"], identity)
         before = choose(Request.of(stored["job"]))
         if Request.of(stored["request"]) == request:  # defaults may differ on another machine
+            check_fits(before, dataset, *room)
             return before
         if storage.contents(run.folder / "members") or run.is_finished:
             check_same(run.folder, before.tree(), job.tree())
-    if not compute.workers:
-        check_fits(job, dataset, memory_of(local_device(compute.device)))
+    check_fits(job, dataset, *room)
     plan = {"format": FORMAT, "identity": identity, "request": request.tree(), "job": job.tree()}
     storage.write_json(run.plan, plan)
     storage.write_text(

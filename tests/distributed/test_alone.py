@@ -3,18 +3,23 @@
 import os
 import signal
 import subprocess
+import sys
 import time
-from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 import psutil
 import pytest
 import yaml
 
-from tests.distributed.conftest import free_port, named
-from tests.support import DISTREC, cli
+import distrec
+import distrec.data.shards
+from tests.distributed.conftest import LOOPBACK, free_port, named, ray_node
+from tests.support import DISTREC, cli, records
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("environment")]
+RAYLET = str(Path(find_spec("ray").origin).parent / "core/src/ray/raylet/raylet")
 
 
 @pytest.mark.parametrize(
@@ -40,8 +45,11 @@ def test_an_address_with_no_cluster_is_named(stars, tmp_path):
     assert f"No Ray cluster answers at {address}" in result.stderr
 
 
-def test_its_cluster_survives_a_kill_stays_on_loopback_and_ends_on_ctrl_c(stars, tmp_path):
-    command = [*DISTREC, "train", stars, "--out", tmp_path, "--workers", "2", "--epochs", "100000"]
+def test_its_cluster_survives_a_kill_stays_on_loopback_and_ends_on_ctrl_c(stars, monkeypatch):
+    """Ray is imported first, and `~` is still the user's home."""
+    monkeypatch.delenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER")
+    command = [sys.executable, "-c", "import ray, distrec.cli; distrec.cli.main()", "train", stars]
+    command += ["--out", "~/run", "--workers", "2", "--epochs", "100000"]
     # A shell ignores SIGINT in what it starts in the background, and children inherit that.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as driver:
@@ -55,11 +63,12 @@ def test_its_cluster_survives_a_kill_stays_on_loopback_and_ends_on_ctrl_c(stars,
         driver.send_signal(signal.SIGINT)
         assert "Traceback" not in driver.stderr.read()
     assert driver.returncode == 130
+    assert len(records(Path.home() / "run")) >= 2
     deadline = time.monotonic() + 20
     while alive := [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]:
         assert time.monotonic() < deadline, [p.cmdline() for p in alive]
         time.sleep(0.2)
-    assert listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert listening <= LOOPBACK
 
 
 @pytest.fixture(params=[1, 2], ids=["version 1", "version 2"])
@@ -88,7 +97,7 @@ def autoscaled(request, tmp_path):
         "worker_start_ray",
     ):
         config[f"{name}_commands"] = []
-    config |= {"file_mounts": {}, "cluster_synced_files": [], "idle_timeout_minutes": 5}
+    config |= {"file_mounts": {}, "cluster_synced_files": [], "idle_timeout_minutes": 0.1}
     (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
     variables = dict.fromkeys(["AUTOSCALER_UPDATE_INTERVAL_S", "RAY_FAKE_CLUSTER"], "1")
     variables |= dict.fromkeys(
@@ -96,25 +105,34 @@ def autoscaled(request, tmp_path):
     )
     subprocess.run(["ray", "get-auth-token", "--generate"], check=True, capture_output=True)
     options = f"--head --block --num-cpus 0 --include-dashboard false --port {port}"
-    command = ["ray", "start", *options.split(), "--autoscaling-config", tmp_path / "cluster.yaml"]
+    command = [*options.split(), "--autoscaling-config", tmp_path / "cluster.yaml"]
     environment = os.environ | variables | {"PYTHONUNBUFFERED": "1"}
     environment["RAY_enable_autoscaler_v2"] = str(request.param - 1)
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as head:
-        try:
-            assert any("Ray runtime started" in line for line in head.stdout)
-            yield os.environ | {"RAY_ADDRESS": address}
-        finally:
-            for process in [*psutil.Process(head.pid).children(recursive=True), head]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+    with ray_node(command, environment):
+        yield os.environ | {"RAY_ADDRESS": address}
 
 
-def test_an_autoscaler_is_waited_for_unless_it_refuses(autoscaled, stars, tmp_path):
-    command = "train", stars, "--out", tmp_path / "run", "--epochs", 2, "--workers"
+def test_an_autoscaler_is_waited_for_unless_it_refuses(autoscaled, ratings, tmp_path, monkeypatch):
+    """Afterwards the node goes again, though Ray Data has streamed shards to it."""
+    monkeypatch.setattr(distrec.data.shards, "SHARD_ENTRIES", 4000)
+    distrec.prepare(ratings, data := tmp_path / "data", quiet=True)
+    command = "train", data, "--out", tmp_path / "run", "--epochs", 2, "--workers"
     refused = cli(*command, 1, "--device", "cuda", env=autoscaled, timeout=120)
     assert "will not grow to fit. Add GPU nodes" in refused.stderr
     result = cli(*command, 1, env=autoscaled, timeout=120)
     assert result.returncode == 0, result.stderr
     assert "Waiting for the autoscaler" in result.stderr
+    deadline = time.monotonic() + 60
+    while len(named(RAYLET)) > 1:
+        assert time.monotonic() < deadline, "the idle node was kept"
+        time.sleep(0.2)
+
+
+@pytest.mark.parametrize("autoscaled", [2], indirect=True)
+def test_a_sweep_asks_the_autoscaler_for_what_it_could_use(autoscaled, stars, tmp_path):
+    command = [*DISTREC, "tune", stars, "--job", "sweeps/deepae", "--out", tmp_path / "sweep"]
+    with subprocess.Popen([*command, "--epochs", "100000"], env=autoscaled) as driver:
+        while len(named(RAYLET)) < 3 or len(list(tmp_path.glob("sweep/trials/*"))) < 8:
+            assert driver.poll() is None
+            time.sleep(0.2)
+        driver.kill()

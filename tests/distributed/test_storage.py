@@ -1,15 +1,14 @@
 """Every command works on a real S3-protocol server, and outlasts its passing errors."""
 
 import io
-import itertools
-import threading
 
 import pandas as pd
 import pytest
 from upath import UPath
 
 import distrec
-from distrec import DistrecError
+from distrec import DistrecError, storage
+from distrec.data.dataset import Dataset
 from tests.support import cli, records
 
 pytestmark = pytest.mark.slow
@@ -32,33 +31,25 @@ def test_every_step_on_s3(s3, ratings, items, stars_model):
         distrec.prepare(ratings, run)
 
 
-def test_passing_errors_are_retried(environment, stars, monkeypatch):
-    import s3fs
-    from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
-    from werkzeug.serving import make_server
+def test_passing_errors_are_retried_and_change_nothing(s3, flaky, stars, stars_model):
+    model = distrec.train(stars, run := s3(), epochs=30, quiet=True)
+    assert [line["loss"] for line in records(run)] == [
+        line["loss"] for line in records(stars_model.run.folder)
+    ]
+    assert model.evaluate() == stars_model.evaluate()
 
-    store, requests, failed = (
-        DomainDispatcherApplication(create_backend_app),
-        itertools.count(1),
-        [],
-    )
 
-    def flaky(request, respond):
-        if next(requests) % 19:
-            return store(request, respond)
-        failed.append(request["REQUEST_METHOD"])
-        respond("503 Slow Down", [("Connection", "close")])
-        return [b"<Error><Code>SlowDown</Code></Error>"]
+def test_a_store_that_stays_down_is_not_called_damage(store, data, monkeypatch):
+    dataset = Dataset(storage.locate(data))
+    monkeypatch.setattr("distrec.s3._WAITS", (0, 0))
+    monkeypatch.setattr(store, "FAULTS", store.FAULTS[1:2])
+    monkeypatch.setattr(store, "fails", lambda number: True)
+    with pytest.raises(ConnectionError, match="could not be fetched: S3 refuses the credentials"):
+        dataset.table("users")
 
-    server = make_server("127.0.0.1", 0, flaky, threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.port}")
-    s3fs.S3FileSystem.clear_instance_cache()
-    try:
-        s3fs.S3FileSystem().mkdir("flaky")
-        result = cli("train", stars, "--out", "s3://flaky/run", "--epochs", 12)
-        assert result.returncode == 0, result.stderr
-        assert (len(records("s3://flaky/run")), "PUT" in failed) == (12, True)
-    finally:
-        server.shutdown()
-        s3fs.S3FileSystem.clear_instance_cache()
+
+def test_a_dataset_that_is_read_only_trains_on_item_rows(store, s3, ratings):
+    distrec.prepare(ratings, data := s3(), quiet=True)
+    store.read_only.append(data)
+    distrec.train(data, run := s3(), epochs=2, settings={"model.rows": "items"}, quiet=True)
+    assert len(records(run)) == 2
