@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 import distrec
-from distrec.cli import making, using
+from distrec.cli import making, production, using
 
 app = typer.Typer(
     help="Train autoencoder recommenders, alone or on a Ray cluster.",
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.add_typer(making.app)
 app.add_typer(using.app)
+app.add_typer(production.app)
 
 
 @app.callback(invoke_without_command=True)

@@ -41,6 +41,10 @@ def lists(tables: Iterable[pa.Table], key: str, titles: Callable[[pa.Array], lis
     for each in tables:
         if any(names := titles(each[key])):
             each = each.append_column("title", [names])
+        for at, name in enumerate(each.column_names):
+            if name.startswith("reason_"):
+                pairs = zip(titles(each[name]), each[name].to_pylist(), strict=True)
+                each = each.set_column(at, name, [[title or item or "" for title, item in pairs]])
         table(each.to_pylist())
 
 
@@ -84,6 +88,20 @@ def evaluation(result: Mapping[str, Any]) -> None:
         )
     if result.get("trained_on"):
         print(f"{result['trained_on']:,} pairs were left out, because the run trained on them.")
+
+
+def comparison(result: Mapping[str, Any]) -> None:
+    print(f"Scored {result['events']:,} events.")
+    if result["keep_seen"]:
+        print(f"{result['repeats']:.0%} of the pairs are repeats, so lists may offer those.")
+    rows = [
+        {"": measure["metric"].upper()}
+        | {key: measure[key] for key in ("users", "old", "new", "difference")}
+        | {f"{result['confidence']:.0%} interval": "{:+.4f} to {:+.4f}".format(*interval)}
+        for measure in result["measures"]
+        if (interval := measure["interval"])
+    ]
+    table(rows)
 
 
 def _cell(value: Any) -> str:

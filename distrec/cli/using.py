@@ -1,5 +1,6 @@
 """The commands that use a run."""
 
+import csv
 from typing import Annotated
 
 import typer
@@ -12,10 +13,17 @@ from distrec.settings.compute import Compute
 from distrec.settings.data import Reading
 
 app = typer.Typer()
-RunFolder = Annotated[str, Argument(help="A run's folder.")]
+RunFolder = Annotated[str, Argument(help="A run's folder, or a live one.")]
 History = Annotated[str | None, Option(help="Ratings that training did not have, of any users.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Count = Annotated[int, Option("-n", help="The length of each list.")]
+Only = Annotated[str | None, Option(help="A file of the only item ids to offer.")]
+Never = Annotated[str | None, Option(help="A file of item ids never to offer.")]
+Where = Annotated[
+    list[str] | None,
+    Option(help="A test of an item column, such as 'category=toys' or 'stock>0'. May be repeated."),
+]
+Catalogue = Annotated[str | None, Option(help="An item file with fresh columns to filter on.")]
 reading_options = with_options("reading", Reading)
 worker_options = with_options("compute", Compute, ["workers", "cpus_per_worker"])
 
@@ -68,50 +76,73 @@ def recommend(
     run: RunFolder,
     user: Annotated[list[str] | None, Option(help="A user's id. May be repeated.")] = None,
     history: History = None,
+    basket: Annotated[
+        str | None, Option(metavar="ID,ID", help="A visitor's items, or --user's, oldest first.")
+    ] = None,
     everyone: Annotated[bool, Option("--all", help="Every user of the run.")] = False,
     n: Count = 10,
     out: Annotated[str | None, Option(help="A .csv or .parquet file to write.")] = None,
-    only: Annotated[str | None, Option(help="A file of the only item ids to offer.")] = None,
-    never: Annotated[str | None, Option(help="A file of item ids never to offer.")] = None,
+    only: Only = None,
+    never: Never = None,
     never_pairs: Annotated[str | None, Option(help="A file of user-item pairs to skip.")] = None,
     keep_seen: Annotated[bool, Option("--keep-seen", help="Offer items users have.")] = False,
     items: Annotated[str | None, Option(help="Rank this file's items, new ones by text.")] = None,
+    where: Where = None,
+    catalogue: Catalogue = None,
+    reasons: Annotated[bool, Option("--reasons", help="Say which items led to each.")] = False,
     *,
     reading: Given,
     compute: Given,
 ) -> None:
     """List the best items for some users, or for all."""
-    if everyone == bool(user or history):
-        raise DistrecError("Say whom to recommend for: --user ID, --history RATINGS or --all.")
+    if everyone == bool(user or history or basket) or (history and basket):
+        raise DistrecError(
+            "Say whom to recommend for: --user ID, --history RATINGS, --basket ID,ID or --all."
+        )
+    workers = Compute.parse(compute, "--")
+    if reasons and workers.workers:
+        raise DistrecError("--reasons are worked out in one process. Leave out --workers.")
+    import pyarrow as pa
+
     from distrec.cli import printing
     from distrec.runs.outputs import output_file
-    from distrec.serving.lists import SCHEMA, Filters
+    from distrec.serving.lists import Filters
     from distrec.serving.output import write_table
     from distrec.workflows import score
 
-    model = distrec.load(run)
-    how = model.reader(Reading.parse(reading, "--"), history, only, never, never_pairs, items)
-    filters = Filters.read(how, n, keep_seen, only, never, never_pairs, items)
-    where = Compute.parse(compute, "--")
-    tables = score.recommendations(model, user or None, history, filters, how, where)
+    model, files = distrec.load(run), (history, only, never, never_pairs, items, catalogue)
+    how = model.reader(Reading.parse(reading, "--"), *files)
+    filters = Filters.read(
+        how, n, keep_seen, only, never, never_pairs, items, where, catalogue, reasons
+    )
+    # An array, unlike a list of text, cannot be taken for the names of files.
+    given = pa.array(next(csv.reader([" ".join(basket.splitlines())]))) if basket else history
+    tables = score.recommendations(model, user or None, given, filters, how, workers)
     if out is None:
         printing.lists(tables, "item", model.titles(filters.items))
     else:
-        file = output_file(out, run, history, only, never, never_pairs, items)
-        model.progress.note(f"Wrote {write_table(file, SCHEMA, tables):,} rows to {out}.")
+        rows = write_table(output_file(out, run, *files), filters.schema, tables)
+        model.progress.note(f"Wrote {rows:,} rows to {out}.")
 
 
 @app.command()
 def similar(
-    run: RunFolder, item: Annotated[list[str], Option(help="An item's id.")], n: Count = 10
+    run: RunFolder,
+    item: Annotated[list[str], Option(help="An item's id.")],
+    n: Count = 10,
+    only: Only = None,
+    never: Never = None,
+    where: Where = None,
+    catalogue: Catalogue = None,
 ) -> None:
     """List the items that are most like an item."""
+    import pyarrow as pa
+
     from distrec.cli import printing
-    from distrec.data.reading.ids import id_list
-    from distrec.serving.lists import similar_items
 
     model = distrec.load(run)
-    printing.lists([similar_items(model, id_list(item, "item"), n)], "similar", model.titles())
+    found = model.similar(item, n, only=only, never=never, where=where, catalogue=catalogue)
+    printing.lists([pa.table(found)], "similar", model.titles())
 
 
 @app.command()

@@ -15,6 +15,8 @@ from distrec.models.scorer import Histories
 if TYPE_CHECKING:
     from distrec.serving.recommender import Recommender
 
+SKIPPED = "rating(s) in the history are of items that the run lacks, and were skipped."
+
 
 class Audience(NamedTuple):
     """Some users: their ids, their histories, and every item that they already have."""
@@ -69,6 +71,12 @@ def with_history(model: "Recommender", given: NumberedEvents, at: NDArray[np.int
     usable = usable.with_columns(splits=np.full(len(usable.cols), Split.TRAIN))
     histories = model.blend.histories(usable, stored=False)
     return Audience(given.names.take(at), histories, newer.overlaid_on(_seen(model, stored)))
+
+
+def skipped(model: "Recommender", given: NumberedEvents) -> NDArray[np.int64]:
+    """For each user of a history, the events that `with_history` cannot use."""
+    usable = np.append(model.blend.rankable.numpy(), False)
+    return given.events.where(~usable.take(given.events.cols, mode="clip")).counts
 
 
 def _seen(model: "Recommender", events: Rows) -> Rows:

@@ -1,8 +1,8 @@
-"""Each user's best items, under filters, and the items that are most like an item."""
+"""Each user's best items, under filters."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +11,14 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 
 from distrec.data.reading.ids import Ids, distinct
+from distrec.data.reading.items import read_attributes
 from distrec.data.reading.later import LaterReader
 from distrec.data.regroup import sorted_events
-from distrec.data.rows import Rows
 from distrec.errors import DistrecError
 from distrec.layers.batch import Batch
-from distrec.scoring.top import mask, top_items
+from distrec.serving.attributes import Attributes, Condition, conditions
 from distrec.serving.audience import Audience
+from distrec.serving.reasons import REASONS, reasons
 
 if TYPE_CHECKING:
     from distrec.serving.recommender import Recommender
@@ -26,6 +27,7 @@ _COLD = "user(s) have no ratings that the run can use, and get popular items."
 SCHEMA = pa.schema(
     {"user": pa.string(), "item": pa.string(), "rank": pa.int32(), "score": pa.float32()}
 )
+REASON_COLUMNS = [f"reason_{number + 1}" for number in range(REASONS)]
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,22 @@ class Filters:
     never: pa.Array | None = None
     never_pairs: pa.Table | None = None
     items: pa.Table | None = None  # rank just these, the new ones by their text
+    where: tuple[Condition, ...] = ()
+    catalogue: pa.Table | None = None  # fresh columns for `where`
+    reasons: bool = False
 
     def __post_init__(self) -> None:
         if self.n < 1:
             raise DistrecError(f"A list cannot have {self.n} items. Ask for 1 or more.")
+        if self.catalogue is not None and not self.where:
+            raise DistrecError("--catalogue has the columns that --where tests. Give a --where.")
+
+    @property
+    def schema(self) -> pa.Schema:
+        """That of the lists."""
+        return pa.schema(
+            [*SCHEMA, *((name, pa.string()) for name in REASON_COLUMNS * self.reasons)]
+        )
 
     @classmethod
     def read(
@@ -53,6 +67,9 @@ class Filters:
         never: Any = None,
         never_pairs: Any = None,
         items: Any = None,
+        where: Any = None,
+        catalogue: Any = None,
+        reasons: bool = False,
     ) -> "Filters":
         return cls(
             n,
@@ -61,7 +78,19 @@ class Filters:
             None if never is None else reader.item_ids(never, "--never"),
             None if never_pairs is None else reader.banned_pairs(never_pairs),
             None if items is None else reader.catalogue(items),
+            conditions(where),
+            None if catalogue is None else read_attributes(catalogue, reader.reading.encoding),
+            reasons,
         )
+
+
+class Lists(NamedTuple):
+    """Items by their numbers, which are -1 where a list or its reasons run out."""
+
+    items: NDArray[np.int64]  # [users, n]
+    scores: NDArray[np.float32]
+    popular: NDArray[np.bool_]  # [users]: whether nothing else could be offered
+    reasons: NDArray[np.int64] | None = None  # [users, n, REASONS]
 
 
 class Lister:
@@ -74,6 +103,12 @@ class Lister:
             self.allowed = self.allowed & self._among(filters.only)
         if filters.never is not None:
             self.allowed = self.allowed & ~self._among(filters.never)
+        if filters.where:
+            attributes = model.attributes
+            if filters.items is not None or filters.catalogue is not None:
+                files = model.items, filters.items, filters.catalogue
+                attributes = Attributes(self.ids.names, *files)
+            self.allowed = self.allowed & torch.from_numpy(attributes.passing(filters.where))
         if not self.allowed.any():
             raise DistrecError("The filters leave no item that this run can recommend.")
         self.banned = None
@@ -92,13 +127,27 @@ class Lister:
 
     def lists(self, audience: Audience, notes: Counter[str]) -> pa.Table:
         """Counts the users who could only be given popular items."""
-        notes[_COLD] += int((~self.blend.known(audience.histories)).sum())
+        best = self.best(audience)
+        notes[_COLD] += int(best.popular.sum())
+        return self.table(audience.names, best)
+
+    def best(self, audience: Audience) -> Lists:
+        blend, histories = self.blend, audience.histories
         excluded = [] if self.filters.keep_seen else [audience.seen]
         if self.banned:
             who, rows = self.banned
             excluded.append(rows.take(who.numbers(audience.names) % len(rows)))
-        items, scores = self.blend.best(audience.histories, self.filters.n, self.allowed, excluded)
-        return _table(audience.names, self.ids, items, scores)
+        items, scores = blend.best(histories, self.filters.n, self.allowed, excluded)
+        why = reasons(blend, histories, items) if self.filters.reasons else None
+        return Lists(items, scores, ~blend.known(histories).numpy(), why)
+
+    def table(self, names: pa.Array, lists: Lists) -> pa.Table:
+        at = rows, ranks = np.nonzero(lists.items >= 0)
+        ids = self.ids.names
+        columns = [names.take(rows), ids.take(lists.items[at]), ranks + 1, lists.scores[at]]
+        if lists.reasons is not None:
+            columns += [ids.take(pa.array(each, mask=each < 0)) for each in lists.reasons[at].T]
+        return pa.table(columns, schema=self.filters.schema)
 
     def _among(self, names: pa.Array) -> torch.Tensor:
         numbers = self.ids.numbers(names)
@@ -125,37 +174,3 @@ class Lister:
         batch = Batch.of(replace(bags, ids=numbers[untrained]))
         self.blend = self.blend.with_items(batch, len(self.ids))
         self.allowed = self._among(items["id"])
-
-
-def similar_items(model: "Recommender", names: pa.Array, n: int) -> pa.Table:
-    """By the cosine of item vectors, averaged over the members that rank."""
-    numbers, n = model.item_ids.numbers(names), Filters(n).n
-    for name, number in zip(names.to_pylist(), numbers.tolist(), strict=True):
-        if number < 0 or not model.blend.rankable[number]:
-            raise DistrecError(f'The run knows nothing about item "{name}". Check the id.')
-    blend = model.blend
-    ranking = [k for k in blend.rankers if k in blend.dot_products] or list(blend.dot_products)
-    if not ranking:
-        raise no_vectors(model, "similar")
-    each_ones = (blend.dot_products[k].items for k in ranking)
-    parts = [F.normalize(items - items[blend.rankable].mean(0)) for items in each_ones]
-    vectors, tables = torch.cat(parts, 1) / len(parts) ** 0.5, []
-    for start in range(0, len(names), blend.block_rows):
-        some = numbers[start : start + blend.block_rows]
-        itself = Rows(some, np.arange(len(some) + 1), {"cols": some})
-        scores = mask(vectors[some] @ vectors.T, model.blend.rankable, [itself])
-        tables.append(_table(names[start:], model.item_ids, *top_items(scores, n)))
-    table = pa.concat_tables([SCHEMA.empty_table(), *tables])
-    return table.rename_columns(["item", "similar", "rank", "score"])
-
-
-def no_vectors(model: "Recommender", command: str) -> DistrecError:
-    members = enumerate(model.run.manifest.members)
-    names = ", ".join(name for at, name in members if at not in model.blend.dot_products)
-    return DistrecError(f"{command} needs item vectors, and the scorer of {names} has none.")
-
-
-def _table(names: pa.Array, ids: Ids, items: NDArray, scores: NDArray) -> pa.Table:
-    rows, ranks = np.nonzero(items >= 0)
-    columns = names.take(rows), ids.names.take(items[rows, ranks]), ranks + 1, scores[rows, ranks]
-    return pa.table(list(columns), schema=SCHEMA)

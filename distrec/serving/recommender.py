@@ -2,24 +2,30 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from torch import Tensor
 from upath import UPath
 
 from distrec import storage
 from distrec.data.numbered import NumberedEvents
+from distrec.data.reading.finding import is_table
 from distrec.data.reading.ids import Ids, id_list
-from distrec.data.reading.later import LaterReader
+from distrec.data.reading.later import VISITOR, LaterReader
 from distrec.errors import DistrecError
 from distrec.evaluation.accuracy import Evaluation, evaluate
 from distrec.parallel.group import ALONE, Group
 from distrec.progress import Progress
 from distrec.runs.opening import load_blend
 from distrec.runs.run import Run
-from distrec.serving import audience, lists, predictions
+from distrec.serving import audience, lists, predictions, similar
+from distrec.serving.attributes import Attributes
 from distrec.settings.base import check_keywords, spelt
 from distrec.settings.data import Reading
 
@@ -35,6 +41,7 @@ class Recommender:
         self.run, self.progress, self.blend = run, progress, load_blend(run, group)
         self.events, self.items = run.dataset.table("users"), self.blend.dataset.items
         self.user_ids, self.item_ids = Ids(run.dataset.users["id"]), Ids(self.items["id"])
+        self.attributes = Attributes(self.item_ids.names, self.items)
         self.explicit = not run.dataset.feedback.implicit
 
     def __repr__(self) -> str:
@@ -59,22 +66,45 @@ class Recommender:
         never_pairs: Any = None,
         keep_seen: bool = False,
         items: Any = None,
+        where: Any = None,
+        catalogue: Any = None,
+        reasons: bool = False,
         **reading: Any,
     ) -> pd.DataFrame:
         """`user`, `item`, `rank` and `score`, for `users`, or those of a `history`, or everyone.
 
+        A `history` may be a basket: one user's item ids, oldest first.
         `only` and `never` are item ids, and `never_pairs` has a user and an item in each row.
         `items` has ids with text: just these are ranked, whether training saw them or not.
+        `where` tests the item file's columns, or those of a fresh `catalogue`: `["stock>0"]`.
+        `reasons` adds the items of the history that did most for each item.
         """
         check_keywords(self.recommend, reading, Reading)
-        reader = self.reader(Reading.parse(reading), history, only, never, never_pairs, items)
-        filters = lists.Filters.read(reader, n, keep_seen, only, never, never_pairs, items)
+        files = history, only, never, never_pairs, items, catalogue
+        reader = self.reader(Reading.parse(reading), *files)
+        filters = lists.Filters.read(
+            reader, n, keep_seen, only, never, never_pairs, items, where, catalogue, reasons
+        )
         tables = self.recommendations(users, history, filters, reader)
-        return pa.concat_tables([lists.SCHEMA.empty_table(), *tables]).to_pandas()
+        return pa.concat_tables([filters.schema.empty_table(), *tables]).to_pandas()
 
-    def similar(self, items: Any, n: int = 10) -> pd.DataFrame:
+    def similar(
+        self,
+        items: Any,
+        n: int = 10,
+        *,
+        only: Any = None,
+        never: Any = None,
+        where: Any = None,
+        catalogue: Any = None,
+    ) -> pd.DataFrame:
         """`item`, `similar`, `rank` and `score`: the items that are most like each of these."""
-        return lists.similar_items(self, id_list(items, "item"), n).to_pandas()
+        reader = self.reader(Reading())
+        filters = lists.Filters.read(
+            reader, n, False, only, never, where=where, catalogue=catalogue
+        )
+        self.tell(reader.notes)
+        return similar.similar_items(self, id_list(items, "item"), filters).to_pandas()
 
     def evaluate(self, ratings: Any = None, **reading: Any) -> Evaluation:
         """Metrics on these ratings, or else on test, or else on validation."""
@@ -88,6 +118,10 @@ class Recommender:
         from distrec.serving.export import export
 
         return export(self, storage.locate(out))
+
+    @cached_property
+    def item_directions(self) -> Tensor:
+        return similar.directions(self)
 
     def titles(self, more: pa.Table | None = None) -> Callable[[pa.Array], list[str]]:
         """A function from item ids to titles, which are "" where unknown."""
@@ -113,6 +147,10 @@ class Recommender:
         """`recommend`, as a stream."""
         lister, given = lists.Lister(self, filters), self.read_history(history, reader)
         names = None if users is None else id_list(users, "user").unique()
+        if given and names is not None and _is_basket(history, given):
+            if len(names) != 1:
+                raise DistrecError("A basket is one user's. Name one user, or none.")
+            given = replace(given, names=names, numbers=self.user_ids.numbers(names))
         for each in (
             audience.everyone(self, given) if names is None else audience.named(self, names, given)
         ):
@@ -123,7 +161,8 @@ class Recommender:
         if reading.model_fields_set and all(file is None for file in files):
             option = spelt("--", min(reading.model_fields_set))
             raise DistrecError(f"{option} says how to read a file, and none is given.")
-        return LaterReader(reading, self.run.dataset.manifest.reading, self.item_ids)
+        data = self.run.dataset.manifest
+        return LaterReader(reading, data.reading, self.item_ids, self.items["title"], data.highest)
 
     def numbered(self, events: pa.Table) -> NumberedEvents:
         return NumberedEvents.of(events, self.user_ids, self.item_ids)
@@ -132,12 +171,16 @@ class Recommender:
         if history is None:
             return None
         given = self.numbered(reader.events(history))
-        cols = given.events.cols
-        usable = int(self.blend.rankable.numpy()[cols[cols < len(self.item_ids)]].sum())
-        skipped = "rating(s) in the history are of items that the run lacks, and were skipped."
-        reader.notes[skipped] += len(cols) - usable
+        if _is_basket(history, given):  # its owner is nobody whom the run knows by that name
+            given = replace(given, numbers=np.array([-1], np.int32))
+        reader.notes[audience.SKIPPED] += int(audience.skipped(self, given).sum())
         return given
 
     def tell(self, notes: Counter[str]) -> None:
         for what, count in (+notes).items():
             self.progress.note(f"{count:,} {what}")
+
+
+def _is_basket(history: Any, given: NumberedEvents) -> bool:
+    has_users = is_table(history) or isinstance(history, storage.LOCATION_TYPES)
+    return not has_users and len(given.names) == 1 and given.names[0].as_py() == VISITOR

@@ -1,0 +1,102 @@
+"""The routes."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+import prometheus_client
+import pydantic_core
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+
+from distrec.errors import DistrecError
+from distrec.progress import printable
+from distrec.serving.http import messages
+from distrec.serving.http.batching import Batcher
+from distrec.serving.http.following import Follower
+from distrec.serving.http.guard import Guard, Metrics
+from distrec.serving.similar import UnknownItem
+from distrec.version import __version__
+
+_LONGEST_CAUSE = 500  # characters
+
+
+def make_app(follower: Follower, key: bytes | None) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with follower.following():
+            yield
+
+    app = FastAPI(
+        title="distrec",
+        version=__version__,
+        lifespan=lifespan,
+        redoc_url=None,
+        max_body_size=messages.BODY_BYTES,
+    )
+    batcher, metrics = Batcher(follower), Metrics(follower)
+    app.add_middleware(Guard, key=key, metrics=metrics)
+
+    @app.get("/recommend", response_model=messages.ListAnswer)
+    async def recommend(query: Annotated[messages.ListQuery, Query()]) -> Response:
+        """A user's best items. One whom the run does not know gets popular items."""
+        return _json(await batcher.answer(query))
+
+    @app.post("/recommend", response_model=messages.ListAnswer)
+    async def recommend_from_history(body: messages.ListBody) -> Response:
+        """The best items for a visitor's history, or for a user with newer events."""
+        if body.user is None and "history" not in body.model_fields_set:
+            raise DistrecError("Say whom to recommend for: give user, history or both.")
+        return _json(await batcher.answer(body))
+
+    @app.get("/similar", response_model=messages.ItemsAnswer)
+    def similar(query: Annotated[messages.SimilarQuery, Query()]) -> Response:
+        """The items that are most like an item."""
+        return _json(follower.served.similar(query))
+
+    @app.post("/predict", response_model=messages.PredictAnswer)
+    def predict(body: messages.PredictBody) -> Response:
+        """A rating for each pair, or for implicit feedback its ranking score."""
+        return _json(follower.served.predict(body))
+
+    @app.get("/health")
+    async def health() -> messages.Health:
+        """`stale` while something newer cannot be loaded. The server still answers then."""
+        failed = list(follower.problems)
+        notes = [f"The new {what} cannot be loaded. The server's log says why." for what in failed]
+        return {"run": follower.served.name, "status": "stale" if failed else "ok", "notes": notes}
+
+    @app.get("/metrics", response_class=Response)
+    def prometheus_metrics() -> Response:
+        """In Prometheus's text format."""
+        text = prometheus_client.generate_latest(metrics.registry)
+        return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.exception_handler(DistrecError)
+    @app.exception_handler(RequestValidationError)
+    async def refuse(_: Request, error: Exception) -> Response:
+        cause = _cause(error) if isinstance(error, RequestValidationError) else str(error)
+        answer = {"run": follower.served.name, "detail": printable(cause[:_LONGEST_CAUSE])}
+        return _json(answer, 404 if isinstance(error, UnknownItem) else 422)
+
+    schema = app.openapi()
+    text = {"type": "string"}
+    refusal = {"type": "object", "properties": {"run": text, "detail": text}}
+    schema["components"]["schemas"]["HTTPValidationError"] = refusal
+    if key:
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"key": []}]
+    return app
+
+
+def _cause(error: RequestValidationError) -> str:
+    """FastAPI's own answer would repeat the whole input."""
+    first = error.errors()[0]
+    if isinstance(error.body, bytes):
+        return "The body must be JSON. Send it with: Content-Type: application/json"
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
+
+
+def _json(answer: Mapping[str, Any], status: int = 200) -> Response:
+    body = pydantic_core.to_json(answer, inf_nan_mode="null")
+    return Response(body, status, media_type="application/json")
