@@ -63,7 +63,7 @@ def predict(
     from distrec.workflows import score
 
     model = distrec.load(run)
-    how = model.reader(Reading.parse(reading, "--"), pairs)
+    how = model.reader(Reading.parse(reading, "--"))
     file = output_file(out, run, pairs, history)
     rows = score.write_predictions(model, pairs, history, how, file, Compute.parse(compute, "--"))
     model.progress.note(f"Wrote {rows:,} predictions to {out}.")
@@ -111,7 +111,7 @@ def recommend(
     from distrec.workflows import score
 
     model, files = distrec.load(run), (history, only, never, never_pairs, items, catalogue)
-    how = model.reader(Reading.parse(reading, "--"), *files)
+    how = model.reader(Reading.parse(reading, "--"))
     filters = Filters.read(
         how, n, keep_seen, only, never, never_pairs, items, where, catalogue, reasons
     )

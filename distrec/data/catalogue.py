@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
+from distrec.data.attributes import with_attributes
 from distrec.data.dataset import digest, table_folder
 from distrec.data.reading.finding import describe
 from distrec.data.reading.ids import check_zeros
@@ -44,6 +45,7 @@ def write_catalogue(
         own = listed["title"].fill_null("")
         titles = pc.if_else(pc.equal(own, ""), titles, own)
         learned = learn_vocabulary(listed["text"].fill_null("").to_pylist(), options.words)
+        items = with_attributes(items, catalogue)
     items = items.append_column("title", titles)
     if learned is None:
         return items.append_column("words", [np.zeros(len(items), np.int64)]), 0, None

@@ -13,6 +13,7 @@ from upath import UPath
 
 from distrec import storage
 from distrec.data import splits
+from distrec.data.attributes import with_attributes
 from distrec.data.dataset import FORMAT, MANIFEST, Dataset, Side, digest, table_folder
 from distrec.data.regroup import sorted_events
 from distrec.data.rows import Rows, Split
@@ -125,6 +126,7 @@ def _write_items(sources: Sequence[Dataset], table: pa.Table, folder: UPath) -> 
         bags, words = replace(bags, ids=np.arange(len(items), dtype=np.int32)), bags.counts
         write_shards(table_folder(folder, "text"), [bags])
         write_parquet(folder / "vocabulary.parquet", worded.vocabulary)
+    table = with_attributes(table, *(data.items for data in sources))
     table = table.append_column("title", title).append_column("words", [words])
     write_parquet(folder / "items.parquet", table)
     return worded

@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from distrec.data.attributes import ATTRIBUTE, OR, attributes_of
 from distrec.data.reading import values
-from distrec.data.reading.items import ATTRIBUTE, attributes_of
 from distrec.errors import DistrecError
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"([^<>=!]+)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
-_OR = "|"  # between the values of a condition, and between those of a cell
 
 
 class Condition(NamedTuple):
@@ -41,7 +40,7 @@ def _parsed(text: str) -> Condition:
         raise DistrecError(
             f'"{text[:80]}" is not a condition. Write it like category=toys|games or stock>0.'
         )
-    return Condition(match[1], match[2], tuple(match[3].split(_OR)))
+    return Condition(match[1], match[2], tuple(match[3].split(OR)))
 
 
 class Attributes:
@@ -50,7 +49,7 @@ class Attributes:
     def __init__(self, ids: pa.Array, *files: pa.Table | None) -> None:
         self.size = len(ids)
         self.columns = {
-            name.removeprefix(ATTRIBUTE).casefold(): _Column(ids, file["id"], cells)
+            name.removeprefix(ATTRIBUTE): _Column(ids, file["id"], cells)
             for file in files
             if file is not None
             for name, cells in attributes_of(file).items()
@@ -88,7 +87,7 @@ class _Column:
         else:
             raise DistrecError(
                 f'{condition.sign} compares a column of numbers with one number, not "'
-                f'{condition.column}" with "{_OR.join(condition.values)[:80]}". Use = for text.'
+                f'{condition.column}" with "{OR.join(condition.values)[:80]}". Use = for text.'
             )
         met = np.bincount(owners, found) > 0
         return np.append(~met if condition.sign == "!=" else met, False)[codes]
@@ -98,7 +97,7 @@ class _Column:
         """Each item's distinct cell or -1; and the cells' values, as text, by cell, as numbers."""
         cells = self.cells.take(pc.index_in(self.items, self.ids.cast(self.items.type)))
         encoded = cells.combine_chunks().dictionary_encode()
-        lists = pc.split_pattern(encoded.dictionary, _OR)
+        lists = pc.split_pattern(encoded.dictionary, OR)
         parts, owners = _folded(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
         return encoded.indices.fill_null(-1).to_numpy(), parts, owners, values.numbers(parts)
 

@@ -11,7 +11,6 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 
 from distrec.data.reading.ids import Ids, distinct
-from distrec.data.reading.items import read_attributes
 from distrec.data.reading.later import LaterReader
 from distrec.data.regroup import sorted_events
 from distrec.errors import DistrecError
@@ -79,7 +78,7 @@ class Filters:
             None if never_pairs is None else reader.banned_pairs(never_pairs),
             None if items is None else reader.catalogue(items),
             conditions(where),
-            None if catalogue is None else read_attributes(catalogue, reader.reading.encoding),
+            None if catalogue is None else reader.attributes(catalogue),
             reasons,
         )
 

@@ -23,7 +23,9 @@ _BATCH_PAIRS = 1 << 21  # a user is encoded once for each batch that they are in
 
 
 def pair_batches(model: "Recommender", pairs: Any, reader: LaterReader) -> Iterator[pa.Table]:
-    return joined(reader.pairs(pairs, bool(model.blend.weights.timed)), lambda: _BATCH_PAIRS)
+    """The pairs are the last thing that `reader` reads."""
+    yield from joined(reader.pairs(pairs, bool(model.blend.weights.timed)), lambda: _BATCH_PAIRS)
+    reader.refuse_unused()
 
 
 def predict(

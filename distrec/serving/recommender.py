@@ -15,9 +15,8 @@ from upath import UPath
 
 from distrec import storage
 from distrec.data.numbered import NumberedEvents
-from distrec.data.reading.finding import is_table
 from distrec.data.reading.ids import Ids, id_list
-from distrec.data.reading.later import VISITOR, LaterReader
+from distrec.data.reading.later import LaterReader
 from distrec.errors import DistrecError
 from distrec.evaluation.accuracy import Evaluation, evaluate
 from distrec.parallel.group import ALONE, Group
@@ -26,7 +25,7 @@ from distrec.runs.opening import load_blend
 from distrec.runs.run import Run
 from distrec.serving import audience, lists, predictions, similar
 from distrec.serving.attributes import Attributes
-from distrec.settings.base import check_keywords, spelt
+from distrec.settings.base import check_keywords
 from distrec.settings.data import Reading
 
 
@@ -49,7 +48,7 @@ class Recommender:
 
     def predict(self, pairs: Any, history: Any = None, **reading: Any) -> pd.DataFrame:
         """`user`, `item` and `prediction`, a row for each pair, in order."""
-        tables = self.predictions(pairs, history, self.reader(Reading.parse(reading), pairs))
+        tables = self.predictions(pairs, history, self.reader(Reading.parse(reading)))
         frame = pa.concat_tables([predictions.SCHEMA.empty_table(), *tables]).to_pandas()
         if isinstance(pairs, pd.DataFrame) and len(pairs) == len(frame):
             frame.index = pairs.index
@@ -80,8 +79,7 @@ class Recommender:
         `reasons` adds the items of the history that did most for each item.
         """
         check_keywords(self.recommend, reading, Reading)
-        files = history, only, never, never_pairs, items, catalogue
-        reader = self.reader(Reading.parse(reading), *files)
+        reader = self.reader(Reading.parse(reading))
         filters = lists.Filters.read(
             reader, n, keep_seen, only, never, never_pairs, items, where, catalogue, reasons
         )
@@ -108,8 +106,9 @@ class Recommender:
 
     def evaluate(self, ratings: Any = None, **reading: Any) -> Evaluation:
         """Metrics on these ratings, or else on test, or else on validation."""
-        reader = self.reader(Reading.parse(reading), ratings)
+        reader = self.reader(Reading.parse(reading))
         given = None if ratings is None else self.numbered(reader.events(ratings))
+        reader.refuse_unused()
         self.tell(reader.notes)
         return evaluate(self.run, self.blend, given)
 
@@ -145,9 +144,12 @@ class Recommender:
         self, users: Any, history: Any, filters: lists.Filters, reader: LaterReader
     ) -> Iterator[pa.Table]:
         """`recommend`, as a stream."""
-        lister, given = lists.Lister(self, filters), self.read_history(history, reader)
+        given = self.read_history(history, reader)
+        reader.refuse_unused()
+        self.tell(reader.notes)  # now, as they may be why the filters leave nothing
+        lister = lists.Lister(self, filters)
         names = None if users is None else id_list(users, "user").unique()
-        if given and names is not None and _is_basket(history, given):
+        if given and names is not None and reader.is_basket(history):
             if len(names) != 1:
                 raise DistrecError("A basket is one user's. Name one user, or none.")
             given = replace(given, names=names, numbers=self.user_ids.numbers(names))
@@ -157,10 +159,7 @@ class Recommender:
             yield lister.lists(each, reader.notes)
         self.tell(reader.notes)
 
-    def reader(self, reading: Reading, *files: Any) -> LaterReader:
-        if reading.model_fields_set and all(file is None for file in files):
-            option = spelt("--", min(reading.model_fields_set))
-            raise DistrecError(f"{option} says how to read a file, and none is given.")
+    def reader(self, reading: Reading) -> LaterReader:
         data = self.run.dataset.manifest
         return LaterReader(reading, data.reading, self.item_ids, self.items["title"], data.highest)
 
@@ -171,7 +170,7 @@ class Recommender:
         if history is None:
             return None
         given = self.numbered(reader.events(history))
-        if _is_basket(history, given):  # its owner is nobody whom the run knows by that name
+        if reader.is_basket(history):  # its owner is nobody whom the run knows by that name
             given = replace(given, numbers=np.array([-1], np.int32))
         reader.notes[audience.SKIPPED] += int(audience.skipped(self, given).sum())
         return given
@@ -179,8 +178,4 @@ class Recommender:
     def tell(self, notes: Counter[str]) -> None:
         for what, count in (+notes).items():
             self.progress.note(f"{count:,} {what}")
-
-
-def _is_basket(history: Any, given: NumberedEvents) -> bool:
-    has_users = is_table(history) or isinstance(history, storage.LOCATION_TYPES)
-    return not has_users and len(given.names) == 1 and given.names[0].as_py() == VISITOR
+        notes.clear()

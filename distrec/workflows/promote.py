@@ -28,9 +28,11 @@ def compare(old: Run, new: Run, ratings: Any, reading: Reading, progress: Progre
             f"Of {old.folder} and {new.folder}, one predicts ratings and the other learned from "
             "implicit feedback, so no one measure suits both. Train them on the same feedback."
         )
-    reader = models[1].reader(reading, ratings)
+    reader = models[1].reader(reading)
+    events = reader.events(ratings)
+    reader.refuse_unused()
     before, after = (Contender(m.run, m.blend, m.user_ids, m.item_ids) for m in models)
-    comparison = compared(before, after, reader.events(ratings), reader.notes)
+    comparison = compared(before, after, events, reader.notes)
     models[1].tell(reader.notes)
     return comparison
 

@@ -45,6 +45,7 @@ def recommendations(
     if not compute.workers or users is not None:
         return model.recommendations(users, history, filters, reader)
     given = model.read_history(history, reader)
+    reader.refuse_unused()
     start = partial(_lister, model.run.folder, filters, given)
     return _on_ray(model, start, range(audience.parts(model, given)), compute, reader.notes)
 

@@ -51,14 +51,14 @@ def test_http_gives_the_command_lines_lists(request, tmp_path, data, settings):
     value = "rating" if model.explicit else "count"
     events = pd.DataFrame({"item": ["3", "9"], value: [1, 4], "time": [1.8e9, 1.71e9]})
     events.assign(user="7").to_csv(history := tmp_path / "history.csv", index=False)
-    filters = {"never": list(range(1, 60)), "keep_seen": True, "n": 5}
+    filters = {"never": (listed := list(range(1, 60))), "keep_seen": True, "n": 5}
     cases = [
         *((["--user", user], {"user": user}) for user in ("1", "77", "400", "nobody")),
         (["--basket", "9,3,unknown,50"], {"history": [9, "3", "unknown", "50"]}),
         (["--user", 7, "--basket", "9,3"], {"user": 7, "history": ["9", "3"]}),
         (["--history", history], {"user": "7", "history": events.to_dict("records")}),
         (["--user", 7, "--never", never, "--keep-seen", "-n", 5], {"user": 7, **filters}),
-        (["--user", 7, "--only", never, "--reasons"], {"user": 7, "only": filters["never"], "reasons": True}),
+        (["--user", 7, "--only", never, "--reasons"], {"user": 7, "only": listed, "reasons": True}),
         (["--user", 7, "--where", "text!=x"], {"user": 7, "where": ["text!=x"]}),
     ]  # fmt: skip
     with serving(run) as client:

@@ -1,13 +1,15 @@
-"""A file of items: each one's id, title and text."""
+"""A file of items: each one's id, title and text, and its columns to filter on."""
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from distrec.data.attributes import ATTRIBUTE, OR, attributes_of, with_attributes
 from distrec.data.reading import values
 from distrec.data.reading.finding import describe, open_sources
 from distrec.data.reading.messages import InputError, printable
@@ -24,7 +26,7 @@ from distrec.data.reading.names import (
     role_of,
 )
 from distrec.data.reading.ratings import BadRows
-from distrec.data.reading.source import Hints, Source
+from distrec.data.reading.source import Hints, Reject, Source
 from distrec.data.reading.titles import grouped, is_short, title_column
 from distrec.settings.data import Reading
 
@@ -32,13 +34,14 @@ _OF_AN_ITEM = re.compile("category|brand|genre|description|author|artist|departm
 
 
 def read_items(given: Any, encoding: str, bad_rows: BadRows) -> pa.Table:
-    """Columns `id`, `title` and `text`, sorted by id.
+    """Columns `id`, `title` and `text`, and the attributes, sorted by id.
 
     The text is every column of words, the title among them. An id's different rows are joined.
     """
-    hints = Hints(Reading.parse({"encoding": encoding}, "--").encoding, doubtful_row="header")
-    sources = (source for source in open_sources(given, hints) if source.sample)
-    parts = [_read_source(source, bad_rows) for source in sources]
+    parts, attributes = [], []
+    for source in _sources(given, encoding):
+        parts.append(_read_source(source, bad_rows))
+        attributes.append(_attributes(source, lambda *_: None))  # its bad rows are noted by now
     if not sum(map(len, parts)):
         raise InputError(f"{describe(given)} has no items.")
     rows = grouped(pa.concat_tables(parts), ["id", "title", "text"], [])
@@ -47,7 +50,19 @@ def read_items(given: Any, encoding: str, bad_rows: BadRows) -> pa.Table:
     if not items["title_first"].is_valid().to_numpy().any():
         cause = f'titles, as {describe(given)} has none in a column called "title" or "name"'
         bad_rows.left_out[printable(cause)] += len(items)
-    return pa.table({"id": items["id"], "title": titles, "text": text})
+    items = pa.table({"id": items["id"], "title": titles, "text": text})
+    return with_attributes(items, *attributes)
+
+
+def read_attributes(given: Any, encoding: str = "utf-8") -> pa.Table:
+    """`id` and the attributes, from a file that needs no titles or text."""
+    parts = [_attributes(source, source.refuse) for source in _sources(given, encoding)]
+    if not sum(map(len, parts)):
+        raise InputError(f"{describe(given)} has no items.")
+    ids = pa.concat_tables([part.select(["id"]) for part in parts])["id"].unique()
+    if not attributes_of(items := with_attributes(pa.table({"id": ids}), *parts)):
+        raise InputError(f"{describe(given)} has no column to filter on beside the item id.")
+    return items
 
 
 def id_column(header: list[str], where: str) -> int | None:
@@ -59,6 +74,35 @@ def id_column(header: list[str], where: str) -> int | None:
         return at
     coded = [at for at in weak if names[at] in ITEM_CODES]
     return names.index("id") if "id" in names else next(iter(coded), at)
+
+
+def _sources(given: Any, encoding: str) -> Iterator[Source]:
+    hints = Hints(Reading.parse({"encoding": encoding}, "--").encoding, doubtful_row="header")
+    return (source for source in open_sources(given, hints) if source.sample)
+
+
+def _attributes(source: Source, reject: Reject) -> pa.Table:
+    """A row for each id, with all the values that its rows have. A log keeps none of its users'."""
+    id_at = id_column(source.header or [], source.name) or 0
+    header = source.header or [""] * len(source.sample)
+    names = {
+        ATTRIBUTE + (name.strip().casefold() or f"column {at + 1}"): at
+        for at, name in enumerate(header)
+        if at != id_at
+    }
+    parts = [pa.schema(dict.fromkeys(["id", *names], pa.string())).empty_table()]
+    for (ids, *columns), _ in source.batches([id_at, *names.values()], reject):
+        cells = [values.text(column, OR) for column in columns]
+        ids = values.ids(ids, source.sample[id_at], source.name)
+        parts.append(pa.table([ids, *cells], parts[0].column_names).filter(pc.field("id") != ""))
+    rows = pa.concat_tables(parts)
+    if len(rows["id"].unique()) == len(rows):
+        return rows
+    is_log = has_role(source.header, "user")
+    kept = [name for name in names if not is_log or _OF_AN_ITEM.search(name)]
+    rows = grouped(rows, ["id"], [(name, "distinct") for name in kept])
+    joined = {name: pc.binary_join(rows[f"{name}_distinct"], OR) for name in kept}
+    return pa.table({"id": rows["id"], **joined})
 
 
 def _read_source(source: Source, bad_rows: BadRows) -> pa.Table:

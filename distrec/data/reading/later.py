@@ -12,7 +12,7 @@ import pyarrow as pa
 from distrec import storage
 from distrec.data.reading.finding import describe, is_table, open_sources
 from distrec.data.reading.ids import Ids, check_zeros, id_list, is_id
-from distrec.data.reading.items import read_items
+from distrec.data.reading.items import read_attributes, read_items
 from distrec.data.reading.listed import ItemFinder
 from distrec.data.reading.messages import InputError, printable
 from distrec.data.reading.ratings import BadRows, RatingsReader, as_events
@@ -50,7 +50,7 @@ class LaterReader:
 
     def events(self, given: Any) -> pa.Table:
         """`user`, `item`, `value` (float32) and `time`, in the order of the source or basket."""
-        if self._is_basket(given):
+        if self.is_basket(given):
             return self.basket(given)
         needed = ["rating"] * (self.remembered.feedback == "explicit")
         wanted = ["rating" if self.remembered.rated else "count", "time"]
@@ -91,11 +91,20 @@ class LaterReader:
         return self._found(pa.concat_arrays(entries), option, self._finder)
 
     def catalogue(self, given: Any) -> pa.Table:
-        """`id`, `title` and `text`."""
+        """`id`, `title`, `text` and the attributes."""
         items = read_items(given, self.reading.encoding, self._bad_rows)
         self._reader.used.add("encoding")
         self._note_left_out()
         check_zeros(items["id"].combine_chunks(), self.items.names, f"--items {describe(given)}")
+        return items
+
+    def attributes(self, given: Any) -> pa.Table:
+        """`id`, and the columns to filter on."""
+        items = read_attributes(given, self.reading.encoding)
+        self._reader.used.add("encoding")
+        check_zeros(
+            items["id"].combine_chunks(), self.items.names, f"--catalogue {describe(given)}"
+        )
         return items
 
     def refuse_unused(self) -> None:
@@ -130,7 +139,7 @@ class LaterReader:
             self.notes[f'id(s) in {option}, such as "{example}", match no item.'] += len(unknown)
         return found
 
-    def _is_basket(self, given: Any) -> bool:
+    def is_basket(self, given: Any) -> bool:
         """A list of text is a list of files only if it has no item, and has a file or the like."""
         if isinstance(given, list | tuple):
             if not given or not all(map(is_id, given)):

@@ -54,10 +54,10 @@ def flat(column: pa.Array) -> pa.Array:
     return column.flatten() if pa.types.is_list(column.type) else column
 
 
-def text(column: pa.Array) -> pa.Array:
+def text(column: pa.Array, between: str = " ") -> pa.Array:
     """Strings with no space around them, and "" where there is no value."""
     if pa.types.is_list(column.type):
-        column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), between)
     cells = column.cast(pa.string())
     cells = cells.fill_null("") if cells.null_count else cells
     if _only(cells, "#", "~"):
