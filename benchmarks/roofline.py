@@ -40,7 +40,7 @@ def peaks():
 
 def calls(batch, tables):
     """For each kernel: a call, its passes over the touched rows, and its operations."""
-    (_, pattern, vals, _), hidden = batch, torch.randn(len(batch.ids), WIDTH)
+    pattern, vals, hidden = batch.pattern, batch.vals, torch.randn(len(batch.ids), WIDTH)
     gradient, products = pattern.transposed_times(vals, hidden), 2 * len(vals) * WIDTH
     cells = len(pattern.cols.unique()) * WIDTH
     plain, adam = (

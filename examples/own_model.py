@@ -35,7 +35,6 @@ class Network(nn.Module):
         self.steps = settings.steps
         self.vectors = SparseLinear(0.1 * torch.randn(items, settings.width), "items")
         self.gru = nn.GRU(settings.width, settings.width, batch_first=True)
-        self.dropout = nn.Dropout(0.2)
         self.output = SparseLinear(0.1 * torch.randn(items, settings.width), "items")
 
     def forward(self, histories):
@@ -51,7 +50,7 @@ class Network(nn.Module):
         weights = shown * pattern.broadcast((lengths + 1).rsqrt())
         parts = [self.vectors.embed(pattern, weights * (part == n)) for n in range(self.steps)]
         states, _ = self.gru(3 * torch.stack(parts, 1))
-        return self.dropout(states.mean(1))
+        return states.mean(1)
 
 
 @register("gru")
@@ -70,8 +69,10 @@ class GRU(Model):
         yield Phase("sequences", self.context.train.batch_size, self.step)
 
     def step(self, events):
-        hidden = (torch.rand_like(events.vals) < self.settings.hide).float()
-        scores = self.network.output.score_all(self.network.read(events, 1 - hidden))
+        noise = events.noise  # unlike torch's, it is the same for any number of workers
+        hidden = (noise.for_entries(events.pattern, events.vals) < self.settings.hide).float()
+        state = noise.dropout(self.network.read(events, 1 - hidden), 0.2)
+        scores = self.network.output.score_all(state)
         likelihoods = F.log_softmax(scores, 1)[events.pattern.rows, events.pattern.cols]
         yield Loss(-(hidden * likelihoods).sum(), hidden.sum())
 

@@ -73,11 +73,11 @@ def awkward_rows(rng, height, width, density=0.2):
     return rows_of(rng.integers(0, 6, (height, width)), rated)
 
 
-def build_model(folder, model, train, device="cpu", group=None):
+def build_model(folder, model, train, device="cpu"):
     kind, feed = find_model(model["name"]), Feed(Dataset(UPath(folder)))
     baseline = fit_baseline(feed, Group(), Split.TRAIN)
     torch.manual_seed(0)
-    context = Context(feed, group or Group(), torch.device(device), baseline, Train.parse(train))
+    context = Context(feed, Group(), torch.device(device), baseline, Train.parse(train))
     return kind(kind.Settings.parse(model), context).to(device)
 
 

@@ -1,8 +1,9 @@
 """One worker's batches: its share of a table, streamed in a new order each epoch."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Literal
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -11,10 +12,13 @@ from distrec.data.prefetch import ahead
 from distrec.data.rows import Rows, Split
 from distrec.data.shards import Shards
 
+T = TypeVar("T")
 ShardReader = Callable[[Shards, Sequence[int], bool], Iterable[Rows]]
 """Gives the listed shards of a table, one by one and in order, with or without their times."""
 View = Literal[TableName, "sequences"]
 """A row for each user's ratings, item's ratings, item's words, or user's events in their order."""
+Share = Literal["rows", "columns"]
+"""What a worker gets of a batch: its own rows whole, or its own columns of every row."""
 
 RESIDENT_ENTRIES = 1 << 24  # a table up to this size is read once and kept
 _WINDOW = 4  # shards whose rows are shuffled together
@@ -24,51 +28,50 @@ def read_here(shards: Shards, which: Sequence[int], timed: bool) -> Iterable[Row
     return (shards.read(shard, timed) for shard in which)
 
 
+@dataclass(eq=False)
 class Feed:
-    """Deals a dataset's rows among `workers`, and gives worker `rank` its share.
+    """Each worker reads some of a table's shards, and sends their entries to those who own them.
 
-    The deal follows from the seed alone. Workers therefore agree, without a message, on who
-    has which rows and on how many steps an epoch has, and a resumed run finds its place again.
+    An epoch's batches follow from the seed alone. So they are the same for any number of workers,
+    and a resumed run finds its place again. Every worker must make the same calls.
     """
 
-    def __init__(
-        self, dataset: Dataset, read: ShardReader = read_here, rank: int = 0, workers: int = 1
-    ) -> None:
-        self.dataset, self.read, self.rank, self.workers = dataset, read, rank, workers
-        self._resident: dict[Hashable, Rows] = {}
+    dataset: Dataset
+    read: ShardReader = read_here
+    rank: int = 0
+    workers: int = 1
+    deal: Callable[[Sequence[Any]], list[Any]] = list  # the group's
+    _resident: dict[Hashable, Rows] = field(default_factory=dict, init=False, repr=False)
 
     def steps(self, view: View, batch_size: int) -> int:
         return -(-self._table(view).rows // batch_size)
 
     def scan(self, view: View, up_to: Split) -> Iterator[Rows]:
-        """This worker's share in large runs, the same each time."""
+        """This worker's share of the rows, whole and in large runs, the same each time."""
         shards = self._table(view)
         if shards.entries <= RESIDENT_ENTRIES:
-            return iter([self._kept(view, up_to)])
-        _, parts = self._stream(shards, range(len(shards)), view == "sequences")
-        return ahead(self._viewed(rows, view, up_to) for rows in parts)
+            return iter([self._own_rows(self._kept(view, up_to, "rows"))])
+        mine = self.read(shards, range(self.rank, len(shards), self.workers), view == "sequences")
+        return ahead(self._viewed(rows, view, up_to) for rows in mine)
 
-    def events(self, timed: bool) -> Iterator[Rows]:
-        """The same for the users' events as they are stored, in every split."""
-        shards = self._table("users")
+    def columns(self, view: View, up_to: Split | None) -> Iterator[Rows]:
+        """This worker's columns of every row, in order. With None, the events as stored."""
+        shards = self._table(view)
         if shards.entries <= RESIDENT_ENTRIES:
-            return iter([self._stored(shards, timed)])
-        return ahead(self._stream(shards, range(len(shards)), timed)[1])
+            return iter([self._kept(view, up_to, "columns")])
+        return self._stream(view, up_to, "columns", range(len(shards)))
 
     def batches(
-        self, view: View, up_to: Split, batch_size: int, seed: Sequence[int]
+        self, view: View, up_to: Split, batch_size: int, seed: Sequence[int], share: Share = "rows"
     ) -> Iterator[Rows]:
-        """An epoch of this worker's rows, in `steps` batches of even size, perhaps empty."""
-        shards = self._table(view)
-        shuffle = np.random.default_rng([*seed, self.rank + 1])
+        """This worker's share, perhaps empty, of an epoch's `steps` batches of even size."""
+        shards, shuffle = self._table(view), np.random.default_rng([*seed, 1])
         if shards.entries <= RESIDENT_ENTRIES:
-            resident = self._kept(view, up_to)
-            total, windows = len(resident), iter([resident])
+            windows = iter([self._kept(view, up_to, share)])
         else:
             order = np.random.default_rng([*seed, 0]).permutation(len(shards)).tolist()
-            total, parts = self._stream(shards, order, view == "sequences")
-            windows = ahead(_joined(self._viewed(rows, view, up_to) for rows in parts))
-        bounds = np.linspace(0, total, self.steps(view, batch_size) + 1).round().astype(int)
+            windows = map(Rows.concat, _in_windows(self._stream(view, up_to, share, order)))
+        bounds = np.linspace(0, shards.rows, self.steps(view, batch_size) + 1).round().astype(int)
         window = next(windows)
         waiting = shuffle.permutation(len(window))
         for size in np.diff(bounds):
@@ -78,46 +81,51 @@ class Feed:
                 size -= len(waiting)
                 window = next(windows)
                 waiting = shuffle.permutation(len(window))
-            yield Rows.concat([*pieces, window.take(waiting[:size])])
+            batch = Rows.concat([*pieces, window.take(waiting[:size])])
+            yield self._own_rows(batch) if share == "rows" else batch
             waiting = waiting[size:]
 
     def _table(self, view: View) -> Shards:
         return self.dataset.table("users" if view == "sequences" else view)
 
-    def _viewed(self, rows: Rows, view: View, up_to: Split) -> Rows:
-        if view == "text":
+    def _viewed(self, rows: Rows, view: View, up_to: Split | None) -> Rows:
+        if view == "text" or up_to is None:
             return rows
         feedback, events = self.dataset.feedback, rows.up_to(up_to)
         return feedback.sequences(events) if view == "sequences" else feedback.ratings(events)
 
-    def _kept(self, view: View, up_to: Split) -> Rows:
-        if (view, up_to) not in self._resident:
-            stored = self._stored(self._table(view), view == "sequences")
-            self._resident[view, up_to] = self._viewed(stored, view, up_to)
-        return self._resident[view, up_to]
-
-    def _stored(self, shards: Shards, timed: bool) -> Rows:
-        if (shards, timed) not in self._resident:
-            parts = self.read(shards, range(len(shards)), timed)
-            self._resident[shards, timed] = Rows.concat(list(map(self._every_nth, parts)))
-        return self._resident[shards, timed]
+    def _kept(self, view: View, up_to: Split | None, share: Share) -> Rows:
+        if (key := (view, up_to, share if self.workers > 1 else None)) not in self._resident:
+            if up_to is None:
+                order = range(len(self._table(view)))
+                self._resident[key] = Rows.concat(list(self._stream(view, None, share, order)))
+            else:
+                self._resident[key] = self._viewed(self._kept(view, None, share), view, up_to)
+        return self._resident[key]
 
     def _stream(
-        self, shards: Shards, order: Sequence[int], timed: bool
-    ) -> tuple[int, Iterator[Rows]]:
-        """The number of rows in this worker's share, and those rows a shard at a time."""
-        if len(shards) < 2 * self.workers:  # too few to deal out whole
-            total = len(range(self.rank, shards.rows, self.workers))
-            return total, map(self._every_nth, self.read(shards, order, timed))
-        mine = order[self.rank :: self.workers]
-        return int(np.diff(shards.bounds)[list(mine)].sum()), iter(self.read(shards, mine, timed))
+        self, view: View, up_to: Split | None, share: Share, order: Sequence[int]
+    ) -> Iterator[Rows]:
+        """Each of these shards with all its rows, and only the entries of this worker's share."""
+        mine = self.read(self._table(view), order[self.rank :: self.workers], view == "sequences")
+        parted = (self._parted(self._viewed(rows, view, up_to), share) for rows in mine)
+        ready = chain.from_iterable(ahead(_in_windows(parted)))
+        for start in range(0, len(order), self.workers):
+            yield from self.deal(next(ready, [None] * self.workers))[: len(order) - start]
 
-    def _every_nth(self, rows: Rows) -> Rows:
+    def _parted(self, rows: Rows, share: Share) -> list[Rows]:
+        if self.workers == 1:
+            return [rows]
+        numbers = rows.cols if share == "columns" else np.repeat(rows.ids, rows.counts)
+        owners = numbers - numbers // self.workers * self.workers  # faster than numpy's %
+        return [rows.where(owners == worker) for worker in range(self.workers)]
+
+    def _own_rows(self, rows: Rows) -> Rows:
         if self.workers == 1:
             return rows
         return rows.take(np.flatnonzero(rows.ids % self.workers == self.rank))
 
 
-def _joined(parts: Iterator[Rows]) -> Iterator[Rows]:
+def _in_windows(parts: Iterator[T]) -> Iterator[list[T]]:
     while window := list(islice(parts, _WINDOW)):
-        yield Rows.concat(window)
+        yield window

@@ -25,7 +25,7 @@ from distrec.distributed.cluster import check_visible_here
 from distrec.distributed.data import stream_shards
 from distrec.distributed.placement import Placement, node_memory
 from distrec.errors import Stopped
-from distrec.parallel.torch_group import TorchGroup
+from distrec.parallel.torch_group import TorchGroup, spare_gloo_threads
 from distrec.training.logs import Record
 from distrec.training.loop import Controls
 from distrec.training.machine import memory_of, usable_gpu
@@ -77,6 +77,7 @@ def _meet(device: torch.device) -> None:
     host, port = broadcast_from_rank_zero((host, port))
     store = dist.TCPStore(host, port, size, rank == 0, master_listen_fd=listening)
     backend = "nccl" if device.type == "cuda" else "gloo"
+    spare_gloo_threads()
     dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE)
 
 

@@ -1,6 +1,6 @@
 """Where a batch has entries, and the products that need only that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from distrec.kernels import backend
 from distrec.kernels.backend import Gradient
+from distrec.parallel.row_split import RowSplit, stacked
 
 
 class ByColumn(NamedTuple):
@@ -26,11 +27,15 @@ class Pattern:
 
     Values travel beside a pattern, so that a step's layers share one sort of it.
     A pattern that is padded to a fixed size has `padding`: 1 at the entries that do not count.
+
+    Among the workers of a `split`, each has every row but only its own columns, numbered as the
+    rows of its shards. A row's numbers are then on every worker, and its vectors on one.
     """
 
     indptr: Tensor
     cols: Tensor
     padding: Tensor | float = 0.0
+    split: RowSplit = field(default_factory=RowSplit)
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -48,27 +53,43 @@ class Pattern:
 
     def times(self, vals: Tensor, table: Tensor) -> Tensor:
         """The matrix that holds `vals` here, times table [n, width]."""
+        return self.split.summed(self.partial_times(vals, table))
+
+    def partial_times(self, vals: Tensor, table: Tensor) -> Tensor:
+        """For every row, the part of `times` that this worker's columns give."""
         return backend.backend_for(table).weighted_sums(
             self.indptr, self.cols, vals.contiguous(), table.contiguous()
         )
 
     def transposed_times(self, vals: Tensor, factor: Tensor) -> Gradient:
-        """The transpose of that matrix times factor [rows, width], left as factors."""
+        """The transpose of that matrix times factor [every row, width], left as factors."""
         order, cols, rows = self.by_column
         return Gradient(cols, rows, vals.index_select(0, order), factor.contiguous())
 
     def sample(self, left: Tensor, right: Tensor) -> Tensor:
         """The entries of `left @ right.T` that lie in the pattern."""
-        return sampled_dots(self.rows, self.cols, left, right)
+        return sampled_dots(self.rows, self.cols, self.split.gathered(left), right)
 
     def project(self, vals: Tensor, left: Tensor, table: Tensor) -> Tensor:
         """`times(vals * sample(left, table), table)`, reading the table once."""
-        return backend.backend_for(table).projected_sums(
-            self.indptr, self.cols, vals.contiguous(), left.contiguous(), table.contiguous()
+        left = self.split.gathered(left).contiguous()
+        partial = backend.backend_for(table).projected_sums(
+            self.indptr, self.cols, vals.contiguous(), left, table.contiguous()
         )
+        return self.split.summed(partial)
 
     def row_sums(self, vals: Tensor) -> Tensor:
-        return vals.new_zeros(len(self)).index_add_(0, self.rows, vals)
+        """From [..., entries] to [..., rows]."""
+        sums = torch.stack([
+            vals.new_zeros(len(self)).index_add_(0, self.rows, each)
+            for each in torch.atleast_2d(vals)
+        ])  # fmt: skip
+        return stacked(sums, self.split.group).sum(0).view(*vals.shape[:-1], len(self))
+
+    def row_maxima(self, vals: Tensor) -> Tensor:
+        """Of values that are not negative."""
+        maxima = vals.new_zeros(len(self)).scatter_reduce_(0, self.rows.long(), vals, "amax")
+        return stacked(maxima, self.split.group).amax(0)
 
     def broadcast(self, per_row: Tensor) -> Tensor:
         """Each entry's copy of its row's value."""
@@ -79,11 +100,14 @@ class Pattern:
         return per_column.index_select(0, self.cols)
 
 
+@dataclass(frozen=True)
 class Full:
     """The pattern with every entry, for values that are a dense [rows, n]."""
 
+    split: RowSplit = field(default_factory=RowSplit)
+
     def row_sums(self, vals: Tensor) -> Tensor:
-        return vals.sum(1)
+        return stacked(vals.sum(-1), self.split.group).sum(0)
 
     def broadcast(self, per_row: Tensor) -> Tensor:
         return per_row[:, None]
@@ -121,8 +145,7 @@ def merged(gradients: list[Gradient]) -> Gradient:
     return Gradient._make((*entries, torch.cat([g.factor for g in gradients])))
 
 
-def row_by_row(matrix: Tensor, rows: Tensor | None = None) -> Gradient:
-    """The gradient that gives `matrix[i]` to row `rows[i]` (sorted), or else to row i."""
-    sources = torch.arange(len(matrix), dtype=torch.int32, device=matrix.device)
-    ones = matrix.new_ones(len(matrix))
-    return Gradient(sources if rows is None else rows, sources, ones, matrix.contiguous())
+def row_by_row(matrix: Tensor) -> Gradient:
+    """The gradient that gives `matrix[i]` to row i."""
+    rows = torch.arange(len(matrix), dtype=torch.int32, device=matrix.device)
+    return Gradient(rows, rows, matrix.new_ones(len(matrix)), matrix.contiguous())

@@ -24,11 +24,6 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def dropout(x: Tensor, share: float) -> Tensor:
-    """As torch's, which on a CPU takes three times as long to draw its mask."""
-    return x * (torch.rand_like(x).ge_(share) / (1 - share)) if share else x
-
-
 @dataclass(frozen=True, eq=False)
 class Layer:
     """`activation(x @ weight.T + bias)`. Either tensor may be absent."""

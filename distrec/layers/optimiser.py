@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from distrec.kernels.backend import Gradient
-from distrec.kernels.pattern import merged, row_by_row
+from distrec.kernels.pattern import merged
 from distrec.layers.batch import sent
 from distrec.layers.optimiser_state import DeferredState, OptimiserState, ParameterOptions
 from distrec.layers.sparse_linear import wide_layers
@@ -24,7 +23,7 @@ class Loss:
 
 
 class Optimiser(nn.Module):
-    """Gives every worker the update that one worker would make on all their rows."""
+    """Gives every worker the update that one worker would make on the whole batch."""
 
     def __init__(
         self,
@@ -39,9 +38,9 @@ class Optimiser(nn.Module):
             if (options := options_of(name)) is None:
                 continue
             if name in layers and train.optimizer == "momentum":
-                state: OptimiserState = DeferredState(weight, layers[name], options, train)
+                state: OptimiserState = DeferredState(name, weight, layers[name], options, train)
             else:
-                state = OptimiserState(weight, layers.get(name), options, train)
+                state = OptimiserState(name, weight, layers.get(name), options, train)
             self.states.append(state)
             self.add_module(name.replace(".", "-"), state)
 
@@ -53,25 +52,24 @@ class Optimiser(nn.Module):
         )
 
     def descend(self, loss: Loss, coefficients_of: Callable[[OptimiserState], Tensor]) -> Tensor:
-        """The device's part of a step. With one worker, the host never waits for it."""
+        """The device's part of a step. The host never waits for it."""
+        loss.total.backward()
         totals = torch.stack([loss.total.detach(), loss.total.new_zeros(()) + loss.count])
-        self.group.sum(totals)
-        count = totals[1] + (totals[1] == 0)
-        (loss.total / count).backward()
-        gradients: dict[OptimiserState, list[Gradient]] = {state: [] for state in self.states}
-        shares = []
-        for state in self.states:
-            matrix, whole = state.take_dense_gradient(self.group)
-            if matrix is not None:
-                gradients[state].append(row_by_row(matrix))
-                shares += [] if whole else [matrix]
-        self.group.sum(*shares)
-        # Gathering a wide layer's factors moves far fewer bytes than summing its gradient.
-        sparse = [(state, g) for state in self.states for g in state.take_sparse_gradients()]
-        for tensors in self.group.gather([tensor for _, g in sparse for tensor in g]):
-            for at, (state, _) in enumerate(sparse):
-                gradients[state].append(Gradient(*tensors[4 * at : 4 * at + 4]))
-        for state, parts in gradients.items():
-            if parts:
-                state.apply_gradient(merged(parts), coefficients_of(state))
-        return totals[0] / count
+        gradients = {state: state.take_gradients() for state in self.states}
+        # Every worker has a copy of what is not a wide layer, and a part of its gradient.
+        copied = [g.factor for s in self.states if not s.sharded_state for g in gradients[s]]
+        self.group.sum(totals, *(each for each in copied if len(each) == 1))
+        wait = self.group.start_sum(*(each for each in copied if len(each) > 1))
+        scale = 1 / (totals[1] + (totals[1] == 0))
+
+        def update(sharded: bool) -> None:
+            for state, parts in gradients.items():
+                if parts and bool(state.sharded_state) == sharded:
+                    gradient = merged(parts)
+                    gradient = gradient._replace(vals=gradient.vals * scale)
+                    state.apply_gradient(gradient, coefficients_of(state))
+
+        update(sharded=True)
+        wait()
+        update(sharded=False)
+        return totals[0] * scale

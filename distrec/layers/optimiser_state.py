@@ -2,6 +2,7 @@
 
 import math
 import weakref
+import zlib
 from typing import NamedTuple, cast
 
 import torch
@@ -9,8 +10,10 @@ from torch import Tensor, nn
 
 from distrec.kernels import backend
 from distrec.kernels.backend import Gradient, PendingMomentum, StepCoefficients
+from distrec.kernels.pattern import row_by_row
+from distrec.layers.noise import normal, numbers, uniform
 from distrec.layers.sparse_linear import SparseLinear
-from distrec.parallel.group import Group
+from distrec.parallel.group import ALONE
 from distrec.settings.job import Train
 
 _BETA2 = 0.999
@@ -57,38 +60,37 @@ class OptimiserState(nn.Module):
     steps: Tensor
 
     def __init__(
-        self, weight: Tensor, layer: SparseLinear | None, options: ParameterOptions, train: Train
+        self,
+        name: str,
+        weight: Tensor,
+        layer: SparseLinear | None,
+        options: ParameterOptions,
+        train: Train,
     ) -> None:
         super().__init__()
         # In a tuple, to stay out of this module's state, and weakly, as a layer may point back.
         self.held = weight, cast(SparseLinear | None, layer and weakref.proxy(layer))
-        self.options, self.train_settings = options, train
-        self.matrix = weight.detach().view(-1, *weight.shape[-1:] or [1])
+        self.name, self.options, self.train_settings = name, options, train
+        self.group = layer.group if layer else ALONE
+        self.sharded_state = ["first", "second"] if layer else []
+        self.matrix = torch.atleast_2d(weight.detach()).flatten(0, -2)
         width = 0 if train.optimizer == "momentum" else self.matrix.shape[1]
         self.register_buffer("first", torch.zeros_like(self.matrix))
         self.register_buffer("second", self.matrix.new_zeros(len(self.matrix), width or 1))
         self.register_buffer("steps", torch.tensor(0, device="cpu"))
 
-    def take_dense_gradient(self, group: Group) -> tuple[Tensor | None, bool]:
-        """The gradient that every row shares in, if any, and whether it is all the workers'."""
-        weight, layer = self.held
-        if layer is None or not layer.dense:
-            gradient, weight.grad = weight.grad, None
-            return None if gradient is None else gradient.contiguous().view_as(self.matrix), False
-        factors = [_joined(each) for each in zip(*layer.dense, strict=True)]
-        # Up to some batch size, a dense product's factors are smaller than the product.
-        rows = self.train_settings.batch_size * len(layer.dense)
-        if gathered := group.size > 1 and rows * sum(self.matrix.shape) < self.matrix.numel():
-            factors = [torch.cat(each) for each in zip(*group.gather(factors), strict=True)]
-        layer.dense.clear()
-        return layer.dense_gradient(*factors), gathered
-
-    def take_sparse_gradients(self) -> list[Gradient]:
-        layer = self.held[1]
-        if layer is None:
-            return []
-        gradients, layer.sparse = layer.sparse, []
-        return gradients
+    def take_gradients(self) -> list[Gradient]:
+        """The terms of the gradient that backward has left."""
+        (weight, layer), terms = self.held, []
+        if weight.grad is not None:
+            terms.append(row_by_row(weight.grad.reshape(self.matrix.shape)))
+            weight.grad = None
+        if layer and layer.dense:
+            factors = map(_joined, zip(*layer.dense, strict=True))
+            terms.append(row_by_row(layer.dense_gradient(*factors)))
+        if layer:
+            terms, layer.sparse, layer.dense = terms + layer.sparse, [], []
+        return terms
 
     def next_coefficients(self, rate: float) -> list[float]:
         """The host's part of an update. It gives the numbers that `apply_gradient` takes."""
@@ -106,10 +108,10 @@ class OptimiserState(nn.Module):
             self._add_noise(gradient.rows.unique_consecutive(), self.coefficients)
 
     def _add_noise(self, rows: Tensor, coefficients: StepCoefficients) -> None:
-        """Add Langevin's noise, preconditioned as the step was, and the same on every worker."""
-        generator = torch.Generator(rows.device)
-        generator.manual_seed(self.train_settings.seed + self.matrix.numel() * int(self.steps))
-        noise = self.matrix.new_empty(len(rows), self.matrix.shape[1]).normal_(generator=generator)
+        """Add Langevin's noise, preconditioned as the step was."""
+        key = zlib.crc32(f"{self.name} {self.train_settings.seed} {int(self.steps)}".encode()) >> 1
+        ids = rows * self.group.size + self.group.rank
+        noise = normal(uniform(key, ids[:, None], numbers(self.matrix.shape[1], rows.device)))
         damping = (
             self.second[rows].sqrt() + coefficients.epsilon
             if coefficients.adaptive
@@ -134,14 +136,20 @@ class DeferredState(OptimiserState):
     now: Tensor
 
     def __init__(
-        self, weight: Tensor, layer: SparseLinear, options: ParameterOptions, train: Train
+        self,
+        name: str,
+        weight: Tensor,
+        layer: SparseLinear,
+        options: ParameterOptions,
+        train: Train,
     ) -> None:
-        super().__init__(weight, layer, options, train)
+        super().__init__(name, weight, layer, options, train)
         self.every = torch.arange(len(weight), dtype=torch.int32, device=weight.device)
         self.identity = torch.eye(2, device=weight.device)
         self.register_buffer("stamps", torch.zeros_like(self.every))
         self.register_buffer("missed", self.identity.repeat(_STAMPS, 1, 1))
         self.register_buffer("now", self.every.new_zeros(1))
+        self.sharded_state.append("stamps")
         layer.before_read = self.catch_up
 
     def catch_up(self, rows: Tensor | None) -> None:

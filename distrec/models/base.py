@@ -12,11 +12,13 @@ from distrec.data.dataset import Dataset, Manifest, TableName
 from distrec.data.feed import Feed, View
 from distrec.data.rows import Split
 from distrec.layers.batch import Batch
+from distrec.layers.noise import random_table
 from distrec.layers.optimiser import Loss
 from distrec.layers.optimiser_state import ParameterOptions
 from distrec.models.baseline import Baseline
 from distrec.models.scorer import Embedder, Scorer
 from distrec.parallel.group import Group
+from distrec.parallel.shard import Shard, store
 from distrec.settings.job import ModelSettings, Train
 from distrec.settings.request import MemberRequest
 
@@ -54,12 +56,13 @@ class Phase(NamedTuple):
 
 
 class MemoryEstimate(NamedTuple):
-    """About how many numbers a model holds."""
+    """About how many numbers a model holds. Workers share out all but the copied ones."""
 
-    stepped: int = 0  # weights that the optimiser steps
+    stepped: int = 0  # wide weights that the optimiser steps
     other: int = 0  # the rest of the state dict
     working: int = 0  # what a step or a scorer holds besides
     settings: str = "the model's size"  # those that decide these numbers
+    copied: int = 0  # the weights between the wide layers
 
 
 @dataclass
@@ -79,7 +82,7 @@ class Context:
 
     @property
     def precision(self) -> torch.dtype:
-        """The dtype of dense products with a wide layer."""
+        """The dtype of dense products with a wide layer, and of vectors that a step sends."""
         if self.train.precision != "auto":
             return getattr(torch, self.train.precision)
         if self.device.type == "cuda":
@@ -88,25 +91,39 @@ class Context:
             native = torch.cpu._is_avx512_bf16_supported()
         return torch.bfloat16 if native else torch.float32
 
-    def encode_all(self, table: TableName, encoder: Embedder, width: int) -> Tensor:
-        """The vector of every row of a table. Each worker encodes its share."""
-        vectors = torch.zeros(self.dataset.table(table).rows, width, device=self.device)
-        for rows in self.feed.scan(table, self.up_to):
+    def table(self, rows: int, width: int, std: float | None = None) -> Shard:
+        """This worker's shard of a wide layer's first weights, by default on Xavier's scale."""
+        return random_table(rows, width, self.group, std)
+
+    def own(self, table: Tensor) -> Shard:
+        """This worker's shard of a table that is small enough to make whole, on the device."""
+        return Shard.of(self.group.own(table).to(self.device).contiguous(), self.group)
+
+    def encode_all(self, table: TableName, encoder: Embedder, width: int) -> Shard:
+        """This worker's shard of the vectors of a table's rows."""
+        own = range(self.group.rank, self.dataset.table(table).rows, self.group.size)
+        vectors = torch.zeros(len(own), width, device=self.device)
+        for rows in self.feed.columns(table, self.up_to):
             for chunk in rows.chunks(_ENCODE_ROWS):
-                batch = Batch.of(chunk, self.device)
-                vectors[batch.ids] = encoder(batch.pattern, batch.vals)
-        self.group.sum(vectors)
-        return vectors
+                batch = Batch.of(chunk, self.device, self.group)
+                store(vectors, batch.ids, encoder(batch.pattern, batch.vals), batch.pattern.split)
+        return Shard.of(vectors, self.group)
 
 
 class Model(nn.Module, ABC):
-    """Everything that a model learns is in its state dict, and is the same on every worker."""
+    """Everything that a model learns is in its state dict.
+
+    Among workers, each has its own rows of every `SparseLinear` and a copy of the rest.
+    """
 
     Settings: ClassVar[type[ModelSettings]] = ModelSettings
+    # Whether steps take this worker's columns of every row, and the scorer is made of shards.
+    # Otherwise they take some whole rows, whose entries the wide layers send to their owners.
+    sharded: ClassVar[bool] = False
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__()
-        self.settings, self.context = settings, context
+        self.settings, self.context, self.group = settings, context, context.group
 
     @abstractmethod
     def phases(self) -> Iterator[Phase]:

@@ -34,13 +34,14 @@ class Encoder(Generic[In]):
 
     def __call__(self, pattern: Pattern, vals: Tensor) -> Tensor:
         inputs = self.inputs(pattern, vals)
-        x = pattern.times(inputs.vals, self.table)
+        x = pattern.partial_times(inputs.vals, self.table)
         if self.marks is not None and inputs.marks is not None:
-            x = x + pattern.times(inputs.marks, self.marks)
+            x = x + pattern.partial_times(inputs.marks, self.marks)
+        x = pattern.split.summed(x)
         for layer in self.layers:
             x = layer(x)
         if not self.biased:
             return x
         ones = torch.ones_like(x[:, :1])
-        bias = 0 * ones if inputs.row_bias is None else inputs.row_bias[:, None]
+        bias = 0 * ones if inputs.row_bias is None else pattern.split.mine(inputs.row_bias)[:, None]
         return torch.cat([x, bias, ones], 1)

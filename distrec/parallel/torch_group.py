@@ -1,62 +1,65 @@
-"""Sums and gathers among Ray Train's workers, over gloo or NCCL."""
+"""A group over torch's collectives: NCCL for a GPU's tensors, and gloo for the host's."""
 
-from collections.abc import Sequence
+import os
+import pickle
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from distrec.parallel.group import Group
 
+T = TypeVar("T")
+
+
+def spare_gloo_threads() -> None:
+    """Call this before a process group starts, so that its threads do not cut in when they wake.
+
+    gloo's reader spins on a lock that its sender holds. If it has pushed the sender off their one
+    core, a message waits for the end of a time slice, and a small sum takes 2 ms for 0.25.
+    """
+    if hasattr(os, "SCHED_BATCH"):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
 
 class TorchGroup(Group):
-    """Each call is one message, however many tensors it carries."""
-
     def __init__(self, device: torch.device) -> None:
-        self.rank, self.size, self.device = dist.get_rank(), dist.get_world_size(), device
+        self.rank, self.size = dist.get_rank(), dist.get_world_size()
+        # What hosts tell each other must not wait in a GPU's queue.
+        self.hosts = dist.new_group(backend="gloo") if device.type == "cuda" else None
 
-    def sum(self, *tensors: Tensor) -> None:
+    def start_sum(self, *tensors: Tensor) -> Callable[[], None]:
         if not tensors or self.size == 1:
-            return
-        if len(tensors) == 1 and tensors[0].device == self.device:
-            self._add_up(tensors[0].view(-1))
-            return
-        flat = torch.cat([tensor.flatten() for tensor in tensors]).to(self.device)
-        self._add_up(flat)
-        for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
-            tensor.copy_(part.view_as(tensor))
+            return lambda: None
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        work = dist.all_reduce(flat, group=self._among(flat), async_op=True)
 
-    def gather(self, tensors: Sequence[Tensor]) -> list[list[Tensor]]:
-        if not tensors or self.size == 1:
-            return [list(tensors)] * self.size
-        # Layers share their index tensors, which then travel once. Wide elements go first, so
-        # that each tensor starts at a multiple of its own element's size.
-        distinct = sorted({id(t): t for t in tensors}.values(), key=lambda t: -t.itemsize)
-        sizes = self._from_all(
-            torch.tensor([t.nbytes for t in distinct], device=self.device)
-        ).tolist()
-        longest = max(map(sum, sizes))
-        mine = torch.empty(longest + -longest % 8, dtype=torch.uint8, device=self.device)
-        raw = [t.flatten().view(torch.uint8).to(self.device) for t in distinct if t.numel()]
-        if raw:
-            torch.cat(raw, out=mine[: sum(sizes[self.rank])])
-        gathered = []
-        for message, lengths in zip(self._from_all(mine), sizes, strict=True):
-            pairs = zip(distinct, message[: sum(lengths)].split(lengths), strict=True)
-            parts = {id(like): _shaped(part, like) for like, part in pairs}
-            gathered.append([parts[id(tensor)] for tensor in tensors])
-        return gathered
+        def finish() -> None:
+            work.wait()
+            for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+                tensor.copy_(part.view_as(tensor))
 
-    def _add_up(self, flat: Tensor) -> None:
-        dist.all_reduce(flat)
+        return finish
 
-    def _from_all(self, mine: Tensor) -> Tensor:
-        everyone = mine.new_empty(self.size, len(mine))
-        dist.all_gather(list(everyone), mine)
-        return everyone
+    def exchange(self, x: Tensor, sent: Sequence[int], received: Sequence[int]) -> Tensor:
+        if self.size == 1:
+            return x
+        arrived = x.new_empty(sum(received), *x.shape[1:])
+        dist.all_to_all_single(arrived, x.contiguous(), list(received), list(sent), self._among(x))
+        return arrived
 
+    def deal(self, parts: Sequence[T]) -> list[T]:
+        if self.size == 1:
+            return list(parts)
+        messages = [b"" if to == self.rank else pickle.dumps(x, 5) for to, x in enumerate(parts)]
+        sent, ones = list(map(len, messages)), [1] * self.size
+        received = self.exchange(torch.tensor(sent), ones, ones).tolist()
+        joined = torch.from_numpy(np.frombuffer(bytearray().join(messages), np.uint8))
+        arrived = self.exchange(joined, sent, received).split(received)
+        return [pickle.loads(x.numpy().data) if len(x) else parts[self.rank] for x in arrived]
 
-def _shaped(raw: Tensor, like: Tensor) -> Tensor:
-    """Bytes as a tensor that differs from `like` only in its length."""
-    flat, rest = raw.view(like.dtype), like.shape[1:]
-    return flat.view(len(flat) // rest.numel(), *rest).to(like.device)
+    def _among(self, tensor: Tensor) -> dist.ProcessGroup | None:
+        return self.hosts if tensor.is_cpu else None

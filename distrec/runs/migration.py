@@ -26,6 +26,12 @@ def upgraded_fields(node: Mapping[str, Any]) -> dict[str, Any]:
     return {renamed.get(name, name): value for name, value in node["fields"].items()}
 
 
+def upgraded_position(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1's batches depended on the number of workers, so with several a phase starts anew."""
+    position = dict(stored)
+    return position if position.pop("workers", 1) == 1 else position | {"step": 0}
+
+
 def sampled_vectors(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Of its scorer at validation, format 1 kept only the vectors of items and of sampled users."""
     ids, state = stored["users"].long(), stored["scorer"]

@@ -12,7 +12,7 @@ from distrec.errors import DistrecError
 from distrec.models.baseline import Baseline
 from distrec.models.registry import find_model
 from distrec.models.scorer import DotProduct, Scorer, restored
-from distrec.parallel.group import Group
+from distrec.parallel.group import ALONE, Group
 from distrec.runs import migration
 from distrec.runs.run import MemberSummary, Run
 from distrec.runs.tensors import load_tree
@@ -23,10 +23,11 @@ def load_blend(run: Run, group: Group) -> Blend:
     members = run.manifest.members
     return Blend(
         Dataset(run.data, hide_test=run.manifest.learned < Split.TEST),
-        [load_scorer(run.member(name).scorer, summary) for name, summary in members.items()],
+        [load_scorer(run.member(n).scorer, summary, group) for n, summary in members.items()],
         [summary.reads for summary in members.values()],
         run.manifest.weights,
         load_baseline(run, "final"),
+        group=group,
     )
 
 
@@ -35,12 +36,12 @@ def load_baseline(run: Run, stage: Literal["validation", "final"]) -> Baseline:
         return restored(Baseline, load_tree(run.baselines)[stage])
 
 
-def load_scorer(file: UPath, summary: MemberSummary) -> Scorer:
+def load_scorer(file: UPath, summary: MemberSummary, group: Group) -> Scorer:
     try:
         kind = find_model(summary.model["name"])
     except DistrecError as error:
         raise DistrecError(f"{file.parent} cannot be opened. {error}") from None
-    state = load_tree(file)
+    state = load_tree(file, group if kind.sharded else ALONE)
     if state.keys() == {"users", "scorer"}:
         return DotProduct(**migration.sampled_vectors(state))
     scorer = kind.load_scorer(kind.Settings.parse(summary.model, "model."), state)

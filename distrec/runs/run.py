@@ -137,9 +137,11 @@ class Run:
 
     def check_files(self) -> None:
         """Say so if a file that predictions need is missing or cut short."""
-        for path in [self.baselines, *(self.member(name).scorer for name in self.manifest.members)]:
+        files = [self.baselines, *(self.member(name).scorer for name in self.manifest.members)]
+        for path in files:
             with storage.reading(path), storage.fetched(path) as local:
-                safe_open(local, "np")
+                parts = safe_open(local, "np").metadata().get("parts", "[]")
+            files += map(path.with_name, json.loads(parts))
         ids = (self.data / f"{side}.parquet" for side in ("users", "items"))
         for path in [*ids, *self.dataset.table("users").files()[:-1]]:
             with storage.reading(path), path.open("rb") as file:

@@ -16,10 +16,12 @@ from distrec.data.reading.values import NO_TIME
 from distrec.data.rows import Rows, Split
 from distrec.kernels.dense import Frozen
 from distrec.kernels.pattern import sampled_dots
-from distrec.layers.batch import CPU, Batch
+from distrec.layers.batch import CPU
 from distrec.layers.dense import ACTIVATIONS
 from distrec.models.baseline import Baseline
 from distrec.models.scorer import DotProduct, Histories, Scorer
+from distrec.parallel.group import ALONE, Group
+from distrec.parallel.shard import own_rows
 from distrec.scoring.residuals import temporal_residuals
 from distrec.scoring.top import mask, top_items
 from distrec.scoring.weights import Weights
@@ -43,6 +45,7 @@ class Blend:
     weights: Weights
     baseline: Baseline
     device: torch.device = CPU
+    group: Group = ALONE  # whose workers make the same calls, and each rank their own items
 
     @property
     def width(self) -> int:
@@ -56,12 +59,18 @@ class Blend:
     @property
     def block_rows(self) -> int:
         """How many users to rank at once."""
-        return int(np.clip(_SCORE_CELLS // self.width, 32, 1024))
+        return int(np.clip(_SCORE_CELLS * self.group.size // self.width, 32, 1024))
 
     @cached_property
     def dot_products(self) -> dict[int, DotProduct]:
         """The scorers that have vectors, by their position."""
         return {at: each for at, each in enumerate(self.scorers) if isinstance(each, DotProduct)}
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """For each scorer, those who share it: the blend's group, unless each has all of it."""
+        sizes = (getattr(each, "group", ALONE).size for each in self.scorers)
+        return [self.group if size == self.group.size else ALONE for size in sizes]
 
     @property
     def reads_order(self) -> bool:
@@ -138,15 +147,16 @@ class Blend:
 
     @torch.no_grad()
     def scores(self, histories: Histories) -> Tensor:
-        """Ranking scores [users, items]. Users who are not known get popularity."""
+        """Ranking scores [users, own items]. Users who are not known get popularity."""
         dotted = (k for k in self.rankers if k in self.dot_products)
         vectors = {k: self.user_vectors(histories, k) for k in dotted}
         scores = self.scores_of(vectors) if vectors else self.prior.repeat(len(histories), 1)
         for k in self.rankers.keys() - vectors.keys():
             own = self.scorers[k](histories.up_to(self.reads[k]))
+            own = own if self.groups[k] is self.group else self.group.own(own.T).T
             scores[:, : own.shape[1]].add_(own, alpha=self.rankers[k])
         if not (known := self.known(histories)).all():
-            scores[~known] = self.popularity
+            scores[~known] = self.group.own(self.popularity)
         return scores
 
     def scores_of(self, vectors: Mapping[int, Tensor]) -> Tensor:
@@ -170,17 +180,15 @@ class Blend:
         """`top_items` among the allowed items that no row of `excluded` has, a block at a time."""
         size = self.block_rows
         blocks = zip(histories.blocks(size), *(rows.chunks(size) for rows in excluded), strict=True)
-        tops = (top_items(mask(self.scores(some), allowed, bans), n) for some, *bans in blocks)
-        items, values = zip(*tops, strict=True)
+        masked = (mask(self.scores(some), allowed, bans, self.group) for some, *bans in blocks)
+        items, values = zip(*(top_items(each, n, self.group) for each in masked), strict=True)
         return np.concatenate(items), np.concatenate(values)
 
-    def with_items(self, text: Batch, total: int) -> "Blend":
+    def with_items(self, text: Rows, total: int) -> "Blend":
         """A catalogue of `total` items, in which those of `text` are known by their words alone."""
         extra, scorers = total - self.width, list(self.scorers)
         for at, scorer in self.dot_products.items():
-            items = F.pad(scorer.items, (0, 0, 0, extra))
-            items[text.ids] = scorer.from_text(text.pattern, text.vals) if scorer.from_text else 0
-            scorers[at] = replace(scorer, items=items)
+            scorers[at] = scorer.with_items(text, total)
         old = self.baseline.items
         biases = replace(
             old, values=F.pad(old.values, (0, extra)), counts=F.pad(old.counts, (0, extra))
@@ -198,10 +206,10 @@ class Blend:
 
     @cached_property
     def prior(self) -> Tensor:
-        """The part of an item's ranking score that is the same for all users."""
+        """The part of each own item's ranking score that is the same for all users."""
         means = sum(self.weights.ranking[k] * each.mean for k, each in self.dot_products.items())
         biases = self.weights.item_bias * self.baseline.items.values.to(self.device)
-        return self.weights.popularity * self.popularity + biases + means
+        return self.group.own(self.weights.popularity * self.popularity + biases + means).clone()
 
     @cached_property
     def products(self) -> dict[tuple[int, ...], Frozen]:
@@ -210,7 +218,7 @@ class Blend:
         linear = tuple(k for k, scorer in dotted.items() if scorer.activation == "linear")
         products = {}
         for members in filter(None, [linear, *((k,) for k in dotted if k not in linear)]):
-            parts = [dotted[k].items for k in members]
+            parts = [own_rows(dotted[k].items, self.group).detach() for k in members]
             products[members] = Frozen(parts[0] if len(parts) == 1 else torch.cat(parts, 1))
         return products
 
@@ -220,8 +228,18 @@ class Blend:
         return torch.tensor(at), cols * listed, listed
 
     def _pair_scores(self, histories: Histories, member: int, rows: Tensor, cols: Tensor) -> Tensor:
-        """`rows` is sorted."""
-        rows, cols = rows.to(self.device), cols.to(self.device)
+        """`rows` is sorted. Workers give the same pairs, or each its own with its own events."""
+        group, scores = self.groups[member], torch.zeros(len(cols))
+        own = group.owns(cols)
+        pairs = rows[own].to(self.device), (cols[own] // group.size).to(self.device)
+        scores[own] = self._own_pair_scores(histories, member, *pairs)
+        if histories.whole:
+            group.sum(scores)
+        return scores
+
+    def _own_pair_scores(
+        self, histories: Histories, member: int, rows: Tensor, cols: Tensor
+    ) -> Tensor:
         if dotted := self.dot_products.get(member):
             dots = sampled_dots(rows, cols, self.user_vectors(histories, member), dotted.items)
             return dotted.output(dots).cpu()

@@ -14,7 +14,6 @@ from distrec.data.reading.ids import Ids, distinct
 from distrec.data.reading.later import LaterReader
 from distrec.data.regroup import sorted_events
 from distrec.errors import DistrecError
-from distrec.layers.batch import Batch
 from distrec.serving.attributes import Attributes, Condition, conditions
 from distrec.serving.audience import Audience
 from distrec.serving.reasons import REASONS, reasons
@@ -170,6 +169,5 @@ class Lister:
         bags = count_words(
             items["text"].filter(untrained).to_pylist(), model.blend.dataset.vocabulary
         )
-        batch = Batch.of(replace(bags, ids=numbers[untrained]))
-        self.blend = self.blend.with_items(batch, len(self.ids))
+        self.blend = self.blend.with_items(replace(bags, ids=numbers[untrained]), len(self.ids))
         self.allowed = self._among(items["id"])

@@ -1,4 +1,4 @@
-"""All that a stopped run needs to go on, in one file that is replaced whole."""
+"""All that a stopped run needs to go on, as one tree that is replaced whole."""
 
 import time
 from dataclasses import asdict, dataclass, field
@@ -6,6 +6,9 @@ from dataclasses import asdict, dataclass, field
 from torch import Tensor, nn
 from upath import UPath
 
+from distrec.parallel.group import Group
+from distrec.parallel.shard import Shard, own_rows, state_of
+from distrec.runs.migration import upgraded_position
 from distrec.runs.tensors import load_tree, save_tree
 from distrec.scoring.metrics import Metrics
 from distrec.training.logs import Record
@@ -39,7 +42,6 @@ class Position:
     epoch: int = 0  # epochs finished
     phase: int = 0
     step: int = 0
-    workers: int = 1  # the deal of rows that `step` counts in
     put_back_from: int | None = None  # the epoch at which validation was put back
     best_epoch: int = 0
     best: Metrics = field(default_factory=dict)
@@ -48,8 +50,8 @@ class Position:
 
 
 class Checkpoints:
-    def __init__(self, path: UPath, longest_gap: float) -> None:
-        self.path, self.longest_gap = path, longest_gap
+    def __init__(self, path: UPath, longest_gap: float, group: Group) -> None:
+        self.path, self.longest_gap, self.group = path, longest_gap, group
         self._saved_at, self._took = time.monotonic(), 0.0
 
     def is_due(self, epoch_ended: bool) -> bool:
@@ -60,15 +62,24 @@ class Checkpoints:
         self, position: Position, model: nn.Module, optimiser: nn.Module, best: dict[str, Tensor]
     ) -> None:
         start = time.monotonic()
-        state = {"model": model.state_dict(), "optimiser": optimiser.state_dict(), "best": best}
-        save_tree(self.path, {"position": asdict(position), **state})
+        state = {"model": state_of(model), "optimiser": state_of(optimiser), "best": best}
+        save_tree(self.path, {"position": asdict(position), **state}, self.group)
         self._saved_at = time.monotonic()
         self._took = self._saved_at - start
 
     def restore(self, model: nn.Module, optimiser: nn.Module) -> tuple[Position, dict[str, Tensor]]:
         """The position and the best weights so far."""
-        state = load_tree(self.path)
-        model.load_state_dict(state["model"])
-        optimiser.load_state_dict(state["optimiser"])
-        position = state["position"] | {"totals": Totals(**state["position"]["totals"])}
-        return Position(**position), {k: v.clone() for k, v in state["best"].items()}
+        stored = load_tree(self.path, self.group)
+        model.load_state_dict(self._for(model, stored.pop("model")))
+        optimiser.load_state_dict(self._for(optimiser, stored.pop("optimiser")))
+        position = upgraded_position(stored["position"])
+        position["totals"] = Totals(**position["totals"])
+        return Position(**position), self._for(model, stored["best"])
+
+    def _for(self, module: nn.Module, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+        """A stored state, as shards wherever the module has them."""
+        state = state_of(module)
+        return {
+            name: own_rows(x, self.group) if isinstance(state.get(name), Shard) else x
+            for name, x in stored.items()
+        }

@@ -12,7 +12,8 @@ from distrec.kernels.pattern import Pattern
 from distrec.layers.batch import Batch, sent
 from distrec.layers.optimiser import Loss, Optimiser
 from distrec.layers.optimiser_state import OptimiserState
-from distrec.models.base import Phase
+from distrec.models.base import Model, Phase
+from distrec.parallel.group import ALONE
 
 Step = Callable[[Batch], Iterable[Loss]]
 Capture = Callable[[Callable[[], None]], Callable[[], None]]
@@ -73,29 +74,29 @@ class Graph:
         return self.values
 
     def _launch(self, coefficients_of: Callable[[OptimiserState], Tensor]) -> None:
-        ids, indptr, cols, vals, padding = self.buffers
-        losses = self.step(Batch(ids, Pattern(indptr, cols, padding), vals))
+        ids, indptr, cols, vals, padding, key = self.buffers
+        losses = self.step(Batch(ids, Pattern(indptr, cols, padding), vals, key=key))
         self.values = [self.optimiser.descend(loss, coefficients_of) for loss in losses]
 
 
 class Stepper:
     """Takes a phase's step, by a graph where it can."""
 
-    def __init__(self, optimiser: Optimiser, device: torch.device, graphs: bool) -> None:
-        self.optimiser, self.device = optimiser, device
+    def __init__(self, optimiser: Optimiser, model: Model) -> None:
+        context = model.context
+        self.optimiser, self.device, self.precision = optimiser, context.device, context.precision
+        self.sharing = context.group if model.sharded else ALONE  # those who share each row
         self.graphs: dict[tuple[Step, int, int], Graph] = {}
         self.capture: Capture | None = None
-        # Several workers must tell each other their sizes, which a graph cannot wait for.
-        if graphs and device.type == "cuda" and optimiser.group.size == 1:
+        if context.train.graphs and self.device.type == "cuda" and context.group.size == 1:
             self.capture = partial(cuda_capture, torch.cuda.graph_pool_handle())
 
-    def __call__(self, phase: Phase, rows: Rows, rate: float) -> list[Tensor]:
+    def __call__(self, phase: Phase, rows: Rows, rate: float, key: int) -> list[Tensor]:
         """The value of each loss, which lasts until the next call."""
         if not (self.capture and phase.replayable and len(rows.cols)):
-            losses = phase.step(Batch.of(rows, self.device))
+            losses = phase.step(Batch.of(rows, self.device, self.sharing, self.precision, key))
             return [self.optimiser.step(loss, rate) for loss in losses]
-        parts = [sent(part, self.device) for part in padded(rows)]
-        key = phase.step, len(rows), len(parts[-1])
-        if key not in self.graphs:
-            self.graphs[key] = Graph(phase.step, self.optimiser, self.capture)
-        return self.graphs[key](parts, rate)
+        parts = [sent(part, self.device) for part in [*padded(rows), torch.tensor([key]).int()]]
+        if (size := (phase.step, len(rows), len(parts[2]))) not in self.graphs:
+            self.graphs[size] = Graph(phase.step, self.optimiser, self.capture)
+        return self.graphs[size](parts, rate)

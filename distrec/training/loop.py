@@ -8,18 +8,19 @@ from itertools import islice
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from upath import UPath
 
 from distrec import storage
+from distrec.data.feed import Share
 from distrec.data.rows import Rows, Split
-from distrec.data.shards import write_parquet
 from distrec.errors import DivergedError, Stopped
 from distrec.layers.optimiser import Optimiser
 from distrec.models.base import Model, Phase
 from distrec.models.scorer import Scorer
+from distrec.parallel.shard import marked_like, state_of
 from distrec.runs.run import MemberFolder, MemberSummary
-from distrec.runs.tensors import save_tree
+from distrec.runs.tensors import remove_tree, save_tree
 from distrec.scoring.metrics import Metrics, loss_sign
 from distrec.training.checkpoint import Checkpoints, Position, Totals
 from distrec.training.graphs import Stepper
@@ -29,6 +30,7 @@ from distrec.training.status import Meter, Observer
 from distrec.training.validation import Validator
 
 _CHECK_STEPS = 32  # between looks at the loss, each of which makes a GPU's host wait
+_POLL_STEPS = 16  # between the times that several workers agree whether to stop or save
 
 
 @dataclass
@@ -42,24 +44,24 @@ class Controls:
 
 
 class Loop:
-    """Trains one model, from its checkpoint if it has one. Only worker 0 writes."""
+    """Trains one model, from its checkpoint if it has one. Every worker takes each turn alike."""
 
     def __init__(
         self, model: Model, ranks: bool, files: MemberFolder, log: Log, controls: Controls
     ) -> None:
         self.model, self.files, self.log, self.controls = model, files, log, controls
         self.context, self.train, self.name = model.context, model.context.train, files.folder.name
-        self.leads = self.context.group.rank == 0
+        self.group = self.context.group
         self.searching_epochs = self.train.epochs - put_back_epochs(self.train)
         self.validator = Validator(self.context, ranks)
-        self.optimiser = Optimiser(model, model.parameter_options, self.train, self.context.group)
-        self.stepper = Stepper(self.optimiser, self.context.device, self.train.graphs)
-        self.checkpoints = Checkpoints(files.checkpoint, self.train.checkpoint_seconds)
-        self.at = Position(workers=self.context.group.size)
+        self.optimiser = Optimiser(model, model.parameter_options, self.train, self.group)
+        self.stepper = Stepper(self.optimiser, model)
+        self.checkpoints = Checkpoints(files.checkpoint, self.train.checkpoint_seconds, self.group)
+        self.at = Position()
         self.best: dict[str, Tensor] = {}
-        if files.checkpoint.exists():
-            self._resume()
-        self.context.group.sum(torch.zeros(1))  # all have looked before worker 0 writes
+        if self.group.once(files.checkpoint.exists):
+            self.at, self.best = self.checkpoints.restore(model, self.optimiser)
+            controls.observe(f"Resuming {self.name} in epoch {self.at.epoch + 1}.")
         self.meter = Meter(self.name, self.train.epochs, self.validator.metric, controls.observe)
 
     def find_best(self) -> None:
@@ -76,10 +78,11 @@ class Loop:
             self._epoch()
         # Ranking reads validation as history, unless that lies in the test period.
         reads_valid = self.validator.ranks and self.context.dataset.validated_period is None
-        scorer = self._scorer()
-        if self.leads:
-            save_tree(self.files.scorer, scorer.state_dict())
-            save_tree(self.files.weights, dict(self.model.named_parameters()))
+        self._save_scorer(self.files.scorer, self._scorer())
+        state = state_of(self.model)
+        weights = {name: state[name] for name, _ in self.model.named_parameters()}
+        save_tree(self.files.weights, weights, self.group)
+        if self.group.rank == 0:
             summary = MemberSummary(
                 model=self.model.settings.model_dump(mode="json"),
                 ranks=self.validator.ranks,
@@ -89,20 +92,12 @@ class Loop:
                 reads=max(put_back, Split.VALID) if reads_valid else put_back,
             )
             storage.write_json(self.files.summary, summary.model_dump())
-            storage.remove(self.files.checkpoint)
+            remove_tree(self.files.checkpoint)
             storage.remove_drafts(self.files.folder)
 
     def save(self) -> None:
-        if self.leads:
-            self._check_weights()
-            self.checkpoints.save(self.at, self.model, self.optimiser, self.best)
-
-    def _resume(self) -> None:
-        self.at, self.best = self.checkpoints.restore(self.model, self.optimiser)
-        if self.at.workers != self.context.group.size:
-            # Rows are dealt differently now, so take the phase from its start and miss none.
-            self.at.workers, self.at.step = self.context.group.size, 0
-        self.controls.observe(f"Resuming {self.name} in epoch {self.at.epoch + 1}.")
+        self._check_weights()
+        self.checkpoints.save(self.at, self.model, self.optimiser, self.best)
 
     def _epoch(self) -> None:
         at = self.at
@@ -119,10 +114,10 @@ class Loop:
             record |= {f"valid_{name}": value for name, value in self._validate().items()}
         at.records.append(record)
         at.totals = Totals()
-        if self.leads:
+        if self.group.rank == 0:
             self.log.write(at.records)
-            if self.checkpoints.is_due(epoch_ended=True):
-                self.save()
+        if self.group.once(lambda: self.checkpoints.is_due(epoch_ended=True)):
+            self.save()
         self.meter.epoch_ended(record)
         self.controls.report(record, self.files.folder)
 
@@ -130,15 +125,16 @@ class Loop:
         at, totals, context = self.at, self.at.totals, self.context
         steps = context.feed.steps(phase.view, phase.batch_size)
         seed = self.train.seed, at.epoch, at.phase
-        batches = context.feed.batches(phase.view, context.up_to, phase.batch_size, seed)
+        share: Share = "columns" if self.model.sharded else "rows"
+        batches = context.feed.batches(phase.view, context.up_to, phase.batch_size, seed, share)
         losses, asked = torch.zeros((), device=context.device), time.perf_counter()
         for rows in islice(batches, at.step, None):
             totals.waiting += time.perf_counter() - asked
             losses += self._step(phase, rows, at.step / steps)
             at.step += 1
             totals.entries += len(rows.cols) * context.group.size
-            stopping = self.controls.stop.is_set()
-            saving = phase.resumable and (stopping or self.checkpoints.is_due(epoch_ended=False))
+            stopping, due = self._interruptions(last=at.step == steps)
+            saving = phase.resumable and (stopping or due)
             if saving or at.step % _CHECK_STEPS == 0 or at.step == steps:
                 totals.loss += self._finite(losses)
                 losses.zero_()
@@ -150,16 +146,25 @@ class Loop:
             self.meter.stepped(at.epoch + at.step / steps, totals.entries / totals.seconds)
             asked = time.perf_counter()
 
+    def _interruptions(self, last: bool) -> tuple[bool, bool]:
+        """Whether to stop, and whether a checkpoint is due."""
+        if self.group.size > 1 and self.at.step % _POLL_STEPS and not last:
+            return False, False
+        mine = self.controls.stop.is_set(), self.checkpoints.is_due(epoch_ended=False)
+        stops, dues = zip(*self.group.gather(mine), strict=True)
+        return any(stops), dues[0]
+
     def _step(self, phase: Phase, rows: Rows, share: float) -> Tensor | float:
         """Returns the first loss. Later ones, such as re-feeding's, show only if not finite."""
         at, device = self.at, self.context.device
-        key = self.train.seed, at.epoch, at.phase, at.step, self.context.group.rank
+        seeds = np.random.SeedSequence((self.train.seed, at.epoch, at.phase, at.step))
+        key, *own = seeds.generate_state(1 + self.group.size).tolist()
         generators = torch.cuda.default_generators if device.type == "cuda" else None
         generator = generators[device.index] if generators else torch.default_generator
-        generator.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+        generator.manual_seed(own[self.group.rank])
         position = at.epoch - (at.put_back_from or 0) + share
         rate = learning_rate(self.train, position, at.put_back_from is not None)
-        values = self.stepper(phase, rows, rate)
+        values = self.stepper(phase, rows, rate, key >> 1)
         at.totals.updates += bool(values)
         return sum(values[:1]) + sum(0 * value for value in values[1:])
 
@@ -169,9 +174,9 @@ class Loop:
         sign = loss_sign(metric)
         if figures and sign * figures[metric] < sign * self.at.best.get(metric, sign * np.inf):
             self.at.best, self.at.best_epoch = figures, self.at.epoch
-            for name, tensor in self.model.state_dict().items():
+            for name, tensor in state_of(self.model).items():
                 if name not in self.best:
-                    self.best[name] = torch.empty_like(tensor, device="cpu")
+                    self.best[name] = marked_like(torch.empty_like(tensor, device="cpu"), tensor)
                 self.best[name].copy_(tensor)
         return figures
 
@@ -186,12 +191,14 @@ class Loop:
             self.model.load_state_dict(self.best)
         self.best, self.at.best_epoch = {}, self.at.best_epoch or self.at.epoch
         scorer = self._scorer()
-        predictions = None if self.validator.ranks else self.validator.predictions(scorer)
-        if self.leads:
-            save_tree(self.files.validated_scorer, scorer.state_dict())
-            if predictions is not None:
-                write_parquet(self.files.predictions, predictions)
+        self._save_scorer(self.files.validated_scorer, scorer)
+        if not self.validator.ranks:
+            self.validator.write_predictions(scorer, self.files.predictions)
         self.at.put_back_from = self.at.epoch
+
+    def _save_scorer(self, path: UPath, scorer: Scorer) -> None:
+        state = state_of(scorer) if isinstance(scorer, nn.Module) else scorer.state_dict()
+        save_tree(path, state, self.group)
 
     @torch.no_grad()
     def _scorer(self) -> Scorer:
@@ -200,7 +207,8 @@ class Loop:
 
     def _check_weights(self) -> None:
         sums = (tensor.sum().float().cpu() for tensor in self.model.state_dict().values())
-        self._finite(sum(sums, torch.zeros(())))
+        self.group.sum(total := sum(sums, torch.zeros(())))
+        self._finite(total)
 
     def _finite(self, value: Tensor) -> float:
         if value.isfinite():

@@ -1,5 +1,7 @@
 """Whether a model will fit in memory, known before it is built."""
 
+import math
+
 from distrec.data.dataset import Dataset
 from distrec.errors import DistrecError
 from distrec.models.base import MemoryEstimate
@@ -8,21 +10,36 @@ from distrec.training.job import Job, Member
 _RUNTIME_BYTES = 0.8e9  # the libraries, and the rows in flight
 
 
-def needed_bytes(member: Member, dataset: Dataset) -> float:
-    estimate, moments = _estimate(member, dataset), 1 if member.train.optimizer == "momentum" else 2
-    # The state is held three times: as it is, at its best, and as a scorer.
-    state = 3 * (estimate.stepped + estimate.other)
-    return _RUNTIME_BYTES + 4 * (state + moments * estimate.stepped + estimate.working)
+def needed_bytes(member: Member, dataset: Dataset, workers: int) -> float:
+    """On each worker."""
+    each, shared = _bytes(member, dataset)
+    return each + shared / workers
 
 
 def check_fits(job: Job, dataset: Dataset, memory: float, workers: int = 1) -> None:
-    for name, member in job.members.items():
-        if (needed := needed_bytes(member, dataset)) > memory:
-            raise DistrecError(
-                f"{name} would need about {needed / 1e9:,.1f} GB, and a worker has "
-                f"{memory / 1e9:,.1f} GB. Lower {_estimate(member, dataset).settings}, or "
-                "prepare fewer users and items with --min-user and --min-item."
-            )
+    name, member = max(job.members.items(), key=lambda m: needed_bytes(m[1], dataset, workers))
+    if (needed := needed_bytes(member, dataset, workers)) <= memory:
+        return
+    sizes = [_bytes(each, dataset) for each in job.members.values()]
+    cure = "Lower"
+    if all(each < memory for each, _ in sizes):
+        enough = max(math.ceil(shared / (memory - each)) for each, shared in sizes)
+        cure = f"It needs {enough} such workers: give --workers {enough}. Or else lower"
+    raise DistrecError(
+        f"{name} would need about {needed / 1e9:,.1f} GB on each of {workers} worker(s), and a "
+        f"worker has {memory / 1e9:,.1f} GB. {cure} {_estimate(member, dataset).settings}, or "
+        "prepare fewer users and items with --min-user and --min-item."
+    )
+
+
+def _bytes(member: Member, dataset: Dataset) -> tuple[float, float]:
+    """What each worker holds, and what they share out."""
+    estimate, moments = _estimate(member, dataset), 1 if member.train.optimizer == "momentum" else 2
+    # The state is held three times: as it is, at its best, and as a scorer.
+    state = estimate.stepped + estimate.other
+    shared = 3 * state + moments * estimate.stepped + estimate.working
+    each = (3 + moments) * estimate.copied + (0 if member.kind.sharded else state)
+    return _RUNTIME_BYTES + 4 * each, 4 * shared
 
 
 def _estimate(member: Member, dataset: Dataset) -> MemoryEstimate:

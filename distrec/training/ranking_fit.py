@@ -11,10 +11,11 @@ from distrec.data.dataset import Dataset
 from distrec.data.rows import Split
 from distrec.models.baseline import Baseline
 from distrec.models.scorer import Scorer
+from distrec.parallel.group import Group
 from distrec.scoring import metrics
 from distrec.scoring.blend import Blend
 from distrec.scoring.metrics import Metrics
-from distrec.scoring.sample import relevant_items, validation_sample
+from distrec.scoring.sample import validation_sample
 from distrec.scoring.top import mask, top_items
 from distrec.scoring.weights import Weights
 
@@ -26,21 +27,24 @@ _STRENGTHS = (0.0, 0.05, 0.12, 0.25, 0.5, 0.75, 1.0, 1.5, 2.5, 5.0)
 class RankingFit:
     """The validation users' rankings by each member, and the search for the best mixture."""
 
-    def __init__(self, dataset: Dataset, baseline: Baseline, scorers: list[Scorer]) -> None:
-        events = dataset.table("users").take(validation_sample(dataset))
-        valid = dataset.feedback.by_first_split(events).only(Split.VALID)
-        self.seen, self.relevant = events.only(Split.TRAIN), relevant_items(valid, baseline)
+    def __init__(
+        self, dataset: Dataset, baseline: Baseline, scorers: list[Scorer], group: Group
+    ) -> None:
+        self.group = group
+        self.seen, self.relevant = validation_sample(dataset, baseline)
         self.members = [Weights(ranking=row) for row in np.eye(len(scorers)).tolist()]
         self.popularity = Weights(ranking=[0.0] * len(scorers), popularity=1.0)
         self.blend = Blend(
-            dataset, scorers, [Split.TRAIN] * len(scorers), self.popularity, baseline
+            dataset, scorers, [Split.TRAIN] * len(scorers), self.popularity, baseline, group=group
         )
 
     def metrics(self, weights: Weights, names: list[str]) -> Metrics:
         if not (scored := self.relevant.counts > 0).any():
             return {}
         longest = max(map(metrics.cutoff, names))
-        lists = np.concatenate([top_items(s, longest)[0] for (s,) in self._scores([weights])])
+        lists = np.concatenate(
+            [top_items(s, longest, self.group)[0] for (s,) in self._scores([weights])]
+        )
         hits = metrics.hits_of(lists, self.relevant)[scored]
         values = metrics.ranking_values(hits, self.relevant.counts[scored], names)
         return dict(zip(names, values.mean(0).tolist(), strict=True))
@@ -68,7 +72,7 @@ class RankingFit:
             counts = self.relevant.counts[scored]
             return metrics.ranking_values(hits.gather(1, order).numpy(), counts, [_SEARCHED])[:, 0]
 
-        strengths = _climb(judge, np.array(starts)) * units
+        strengths = self.group.once(lambda: _climb(judge, np.array(starts)) * units)
         return self._sum(
             signals, strengths / strengths.max() if strengths.any() else np.array(start)
         )
@@ -90,17 +94,22 @@ class RankingFit:
         """Each user's best items by any signal [users, C], and their scores [users, C, signals]."""
         items, values = [], []
         for scores in self._scores(signals):
-            listed = np.sort(np.hstack([top_items(each, _SHORTLIST)[0] for each in scores]))
+            listed = np.sort(np.hstack([top_items(s, _SHORTLIST, self.group)[0] for s in scores]))
             listed[:, 1:][listed[:, 1:] == listed[:, :-1]] = -1
-            at = torch.from_numpy(listed).clamp(min=0)
+            own = torch.from_numpy(self.group.owns(listed) & (listed >= 0))
+            at = own.nonzero()[:, 0], torch.from_numpy(listed)[own] // self.group.size
+            found = torch.zeros(*listed.shape, len(signals))
+            found[own] = torch.stack([each[at] for each in scores], 1).nan_to_num(neginf=0)
+            self.group.sum(found)
             items.append(listed)
-            values.append(torch.stack([s.gather(1, at) for s in scores], 2).nan_to_num(neginf=0))
+            values.append(found)
         return np.concatenate(items), torch.cat(values)
 
     def _scores(self, signals: list[Weights]) -> Iterator[list[torch.Tensor]]:
         blends = [replace(self.blend, weights=weights) for weights in signals]
         for some in self.blend.histories(self.seen).blocks(self.blend.block_rows):
-            yield [mask(each.scores(some), self.blend.rankable, [some.events]) for each in blends]
+            allowed, seen = self.blend.rankable, [some.events]
+            yield [mask(each.scores(some), allowed, seen, self.group) for each in blends]
 
     @staticmethod
     def _sum(signals: list[Weights], strengths: NDArray) -> Weights:

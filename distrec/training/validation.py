@@ -1,18 +1,23 @@
-"""A model's validation metrics. Each worker scores its share of the users."""
+"""A model's validation metrics. Each worker scores its own items."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import torch
+from upath import UPath
 
+from distrec.data.prefetch import ahead
 from distrec.data.rows import Rows, Split
+from distrec.data.shards import write_parquet
 from distrec.models.base import Context
 from distrec.models.scorer import Scorer
 from distrec.scoring import metrics
 from distrec.scoring.blend import Blend
 from distrec.scoring.metrics import Metrics
-from distrec.scoring.sample import relevant_items, validation_sample
+from distrec.scoring.sample import validation_sample
 from distrec.scoring.weights import Weights
 
 _RATE_ROWS = 2048
@@ -22,7 +27,6 @@ class Validator:
     def __init__(self, context: Context, ranks: bool) -> None:
         self.context, self.ranks, self.feedback = context, ranks, context.dataset.feedback
         self.metric = context.train.metric or metrics.default_metric(ranks)
-        self._sampled: Rows | None = None
 
     def metrics(self, scorer: Scorer) -> Metrics:
         """Empty if there is nothing to validate on."""
@@ -33,54 +37,47 @@ class Validator:
                 sums += metrics.error_sums(predicted, valid.vals)
             self.context.group.sum(torch.from_numpy(sums))
             return metrics.rating_metrics(sums)
+        seen, relevant = self._sample
+        if not (scored := relevant.counts > 0).any():
+            return {}
         names = list(dict.fromkeys([self.metric, "ndcg@10", "recall@50"]))
-        sums, longest = np.zeros(len(names) + 1), max(map(metrics.cutoff, names))
-        for events in self._sample(blend).chunks(_RATE_ROWS):
-            seen, relevant = events.only(Split.TRAIN), self._held_out(events)
-            lists, _ = blend.best(blend.histories(seen), longest, blend.rankable, [seen])
-            relevant = relevant_items(relevant, blend.baseline)
-            hits = metrics.hits_of(lists, relevant)[scored := relevant.counts > 0]
-            sums += [
-                *metrics.ranking_values(hits, relevant.counts[scored], names).sum(0),
-                len(hits),
-            ]
-        self.context.group.sum(torch.from_numpy(sums))
-        return dict(zip(names, (sums[:-1] / sums[-1]).tolist(), strict=True)) if sums[-1] else {}
+        longest = max(map(metrics.cutoff, names))
+        lists, _ = blend.best(blend.histories(seen), longest, blend.rankable, [seen])
+        hits = metrics.hits_of(lists, relevant)[scored]
+        values = metrics.ranking_values(hits, relevant.counts[scored], names)
+        return dict(zip(names, values.mean(0).tolist(), strict=True))
 
-    def predictions(self, scorer: Scorer) -> pa.Table:
+    def write_predictions(self, scorer: Scorer, path: UPath) -> None:
         """Every validation rating with its prediction, by user and item."""
-        parts = [[np.zeros(0, kind) for kind in (np.int32, np.int32, np.float32, np.float32)]]
-        for valid, predicted in self._predictions(self._blend(scorer)):
-            parts.append([valid.entries()["rows"], valid.cols, valid.vals, predicted])
-        mine = [torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)]
-        columns = (torch.cat(each) for each in zip(*self.context.group.gather(mine), strict=True))
-        table = pa.table(
-            [each.numpy() for each in columns], ["user", "item", "rating", "prediction"]
+        names, group = ["user", "item", "rating", "prediction"], self.context.group
+        mine = pa.concat_tables(
+            pa.table([valid.entries()["rows"], valid.cols, valid.vals, predicted], names)
+            for valid, predicted in self._predictions(self._blend(scorer))
         )
-        return table.sort_by([("user", "ascending"), ("item", "ascending")])
+        parts = group.deal([mine, *[None] * (group.size - 1)])
+        if group.rank == 0:
+            order = [("user", "ascending"), ("item", "ascending")]
+            write_parquet(path, pa.concat_tables(parts).sort_by(order))
 
     def _blend(self, scorer: Scorer) -> Blend:
         context, weights = self.context, Weights(rating=[1.0], ranking=[1.0])
-        return Blend(
-            context.dataset, [scorer], [Split.TRAIN], weights, context.baseline, context.device
-        )
-
-    def _held_out(self, events: Rows) -> Rows:
-        return self.feedback.by_first_split(events).only(Split.VALID)
+        where = context.device, context.group
+        return Blend(context.dataset, [scorer], [Split.TRAIN], weights, context.baseline, *where)
 
     def _predictions(self, blend: Blend) -> Iterator[tuple[Rows, np.ndarray]]:
-        for share in self.context.feed.events(blend.reads_order):
-            for events in share.chunks(_RATE_ROWS):
-                valid = self._held_out(events)
-                rated = blend.rate(blend.histories(events), valid.positions, valid.cols)
-                yield valid, rated.predicted
+        """The validation ratings of this worker's items, and their predictions."""
+        context, whole = self.context, blend.reads_order or blend.groups != [blend.group]
+        runs = (
+            ahead(context.dataset.table("users")) if whole else context.feed.columns("users", None)
+        )
+        for run in runs:
+            for events in run.chunks(_RATE_ROWS):
+                valid = self.feedback.by_first_split(events).only(Split.VALID)
+                histories = replace(blend.histories(events), whole=whole)
+                predicted = blend.rate(histories, valid.positions, valid.cols).predicted
+                own = context.group.owns(valid.cols)
+                yield valid.where(own), predicted[own]
 
-    def _sample(self, blend: Blend) -> Rows:
-        """The events of this worker's share of the validation sample."""
-        if self._sampled is None:
-            users = validation_sample(self.context.dataset)
-            shares = self.context.feed.events(blend.reads_order)
-            self._sampled = Rows.concat(
-                [rows.take(np.flatnonzero(np.isin(rows.ids, users))) for rows in shares]
-            )
-        return self._sampled
+    @cached_property
+    def _sample(self) -> tuple[Rows, Rows]:
+        return validation_sample(self.context.dataset, self.context.baseline)

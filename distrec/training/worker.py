@@ -7,6 +7,7 @@ import torch
 from distrec.data.dataset import Dataset
 from distrec.data.feed import Feed, ShardReader, read_here
 from distrec.data.rows import Split
+from distrec.layers.sparse_linear import wide_layers
 from distrec.models.base import Context
 from distrec.models.baseline import fit_baseline
 from distrec.parallel.group import Group
@@ -43,7 +44,7 @@ def work(
     dataset = dataset if job.finish.refit else dataset.without_test()
     check_fits(job, dataset, worker.memory, worker.group.size)
     group, device = worker.group, worker.device
-    feed = Feed(dataset, worker.read, group.rank, group.size)
+    feed = Feed(dataset, worker.read, group.rank, group.size, group.deal)
     members = job.main if trial else job.members
     waiting = {n: m for n, m in members.items() if not run.member(n).summary.exists()}
     baseline = final = fit_baseline(feed, group, Split.TRAIN)
@@ -58,7 +59,10 @@ def work(
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             torch.default_generator.manual_seed(member.train.seed)
             context = Context(feed, group, device, baseline, member.train)
-            model = member.kind(member.model, context).to(device)
+            model = member.kind(member.model, context)
+            for layer in wide_layers(model).values():
+                layer.distribute(group)
+            model.to(device)
             if init and name in init.manifest.members:
                 warm_start(model, init, name)
             lines = run.metrics if name in job.main else files.folder / run.metrics.name
@@ -70,5 +74,6 @@ def work(
             else:
                 loop.finish(job.last_split(member))
         del model, loop
-    if group.rank == 0 and not trial:
-        finish_run(run, list(members), job.tree(), job.finish)
+    if not trial:
+        group.gather(None)  # worker 0 has written the members' summaries
+        finish_run(run, list(members), job.tree(), job.finish, group)

@@ -66,7 +66,7 @@ def choose_job(
         # Settings of one model, or a number of epochs, cannot be meant for a blend of two kinds.
         if single or asked.model or set(asked.train) - {"seed"}:
             names = names[:1]
-        members += [_member(name, asked, dataset, memory) for name in names]
+        members += [_member(name, asked, dataset, memory, workers) for name in names]
     for member in members:
         _check_suits(member, data)
     if finish.refit:
@@ -79,7 +79,7 @@ def choose_job(
         train: dict[str, Any] = {"seed": members[0].train.seed}
         train |= {} if any(each.train.put_back for each in members) else {"put_back": 0}
         asked = MemberRequest(model={"rank": finish.interest}, train=train)
-        named["interest"] = _member("ease", asked, dataset, memory)
+        named["interest"] = _member("ease", asked, dataset, memory, workers)
     return Job(named, finish)
 
 
@@ -92,7 +92,9 @@ def unique_names(names: list[str]) -> list[str]:
     return unique
 
 
-def _member(name: str, asked: MemberRequest, dataset: Dataset, memory: float) -> Member:
+def _member(
+    name: str, asked: MemberRequest, dataset: Dataset, memory: float, workers: int
+) -> Member:
     """By the model's first recipe that leaves room to spare, or else by its last."""
     kind = find_model(name)
     asked = MemberRequest(
@@ -105,7 +107,7 @@ def _member(name: str, asked: MemberRequest, dataset: Dataset, memory: float) ->
         ranks = kind.ranks(model.model_dump())
         ranks = dataset.feedback.implicit if ranks is None else ranks
         member = Member(kind, model, Train.parse(chosen["train"], "train."), ranks)
-        if needed_bytes(member, dataset) <= _ROOMY * memory:
+        if needed_bytes(member, dataset, workers) <= _ROOMY * memory:
             break
     member.model.check_used(asked.model, "model.")
     member.train.check_used(asked.train, "train.")

@@ -1,5 +1,8 @@
 """Each row is fed once an epoch, in a new order, whatever the number of workers."""
 
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+
 import numpy as np
 import pytest
 from upath import UPath
@@ -21,23 +24,57 @@ def dataset(tmp_path, ratings, monkeypatch):
     return Dataset(UPath(tmp_path))
 
 
-@pytest.mark.parametrize("resident", [0, 10**6])
-@pytest.mark.parametrize("workers", [1, 2, 3, 17])
+def on_workers(dataset, workers, call):
+    """Each worker's result. They are threads, and deal through queues."""
+    queues = [[SimpleQueue() for _ in range(workers)] for _ in range(workers)]
+
+    def work(rank):
+        def deal(parts):
+            for queue, part in zip(queues[rank], parts, strict=True):
+                queue.put(part)
+            return [sent[rank].get(timeout=30) for sent in queues]
+
+        return list(call(Feed(dataset, rank=rank, workers=workers, deal=deal)))
+
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(work, range(workers)))
+
+
+@pytest.fixture(params=[0, 10**6], ids=["streamed", "resident"])
+def _resident(request, monkeypatch):
+    monkeypatch.setattr(feed, "RESIDENT_ENTRIES", request.param)
+
+
+@pytest.mark.usefixtures("_resident")
 @pytest.mark.parametrize("table", ["users", "items"])
-def test_every_row_once_an_epoch(dataset, monkeypatch, table, workers, resident):
-    monkeypatch.setattr(feed, "RESIDENT_ENTRIES", resident)
-    feeds, orders = [Feed(dataset, rank=rank, workers=workers) for rank in range(workers)], []
-    everything = Rows.concat(list(dataset.table(table))).only(Split.TRAIN)
+def test_every_row_once_an_epoch(dataset, table):
+    everything, orders = Rows.concat(list(dataset.table(table))).only(Split.TRAIN), []
     for epoch in (0, 1, 1):
-        shares = [list(each.batches(table, Split.TRAIN, 10, [5, epoch])) for each in feeds]
-        assert {len(share) for share in shares} == {feeds[0].steps(table, 10)}
-        fed = Rows.concat([batch for share in shares for batch in share])
-        orders.append(fed.ids.tolist())
+        batches = list(Feed(dataset).batches(table, Split.TRAIN, 10, [5, epoch]))
+        assert len(batches) == Feed(dataset).steps(table, 10)
+        orders.append((fed := Rows.concat(batches)).ids.tolist())
         assert sorted(orders[-1]) == list(range(len(everything)))
         assert (dense(fed, 400)[0] == dense(everything.take(fed.ids), 400)[0]).all()
     assert orders[0] != orders[1] == orders[2]
-    scanned = Rows.concat([rows for each in feeds for rows in each.scan(table, Split.TRAIN)])
-    assert sorted(scanned.ids) == list(range(len(everything)))
+
+
+@pytest.mark.usefixtures("_resident")
+@pytest.mark.parametrize("workers", [2, 3, 17])
+@pytest.mark.parametrize("share", ["rows", "columns"])
+def test_workers_share_out_one_workers_batches(dataset, share, workers):
+    def epoch(feed):
+        return feed.batches("users", Split.TRAIN, 10, [5], share)
+
+    whole = Rows.concat(batches := list(epoch(Feed(dataset))))
+    for rank, own in enumerate(on_workers(dataset, workers, epoch)):
+        wanted = whole.where(whole.cols % workers == rank)
+        if share == "rows":
+            wanted = whole.take(np.flatnonzero(whole.ids % workers == rank))
+        assert len(own) == len(batches)
+        assert Rows.concat(own).to_arrow() == wanted.to_arrow()
+    scans = on_workers(dataset, workers, lambda feed: feed.scan("users", Split.TRAIN))
+    scanned = Rows.concat([rows for scan in scans for rows in scan])
+    assert (sorted(scanned.ids), len(scanned.cols)) == (sorted(whole.ids), len(whole.cols))
 
 
 def test_item_rows_are_the_transpose(dataset):

@@ -28,7 +28,8 @@ def case(seed, height, columns, device):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("height", "columns", "width"), SHAPES)
 def test_products_match_dense_ones(device, seed, height, columns, width):
-    (_, pattern, vals, _), ratings, rated = case(seed, height, columns, device)
+    batch, ratings, rated = case(seed, height, columns, device)
+    pattern, vals = batch.pattern, batch.vals
     table, hidden = (torch.randn(n, width, device=device) for n in (columns, height))
     close = {"atol": 1e-4, "rtol": 1e-4}
     assert_close(pattern.times(vals, table), ratings @ table, **close)
@@ -44,7 +45,8 @@ def test_rows_of_very_different_lengths(device):
     """Some start and end where the CUDA kernel cuts its pieces, and some lie across the cuts."""
     rated = np.arange(1100) < np.array([0, 256, 0, 0, 1, 1100, 1, 178, 512, 0, 3, 0])[:, None]
     rows = rows_of(np.random.default_rng(0).normal(size=rated.shape), rated)
-    (_, pattern, vals, _), table = Batch.of(rows, device), torch.randn(1100, 5, device=device)
+    batch, table = Batch.of(rows, device), torch.randn(1100, 5, device=device)
+    pattern, vals = batch.pattern, batch.vals
     assert_close(
         pattern.times(vals, table), dense(rows, 1100)[0].to(device) @ table, atol=1e-3, rtol=1e-4
     )
@@ -59,7 +61,8 @@ def test_sorting_is_stable(device, largest):
 def test_the_thread_count_changes_no_result():
     rng = np.random.default_rng(0)
     rated = rng.random((64, 3000)) < rng.random((64, 1)) ** 4
-    _, pattern, vals, _ = Batch.of(rows_of(rng.normal(size=rated.shape), rated))
+    batch = Batch.of(rows_of(rng.normal(size=rated.shape), rated))
+    pattern, vals = batch.pattern, batch.vals
     table, hidden, before = torch.randn(3000, 64), torch.randn(64, 64), torch.get_num_threads()
     results = []
     for threads in (1, 2):

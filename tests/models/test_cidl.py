@@ -1,5 +1,7 @@
 """CIDL's solves and sampler against dense linear algebra, and its objective."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +40,8 @@ def problem(seed, height=5, width=12, factors=4):
 @pytest.mark.parametrize("seed", range(2))
 def test_a_solve_matches_a_dense_one(device, seed):
     rows, vectors, priors = problem(seed)
-    _, pattern, vals, _ = Batch.of(rows, device)
+    batch = Batch.of(rows, device)
+    pattern, vals = batch.pattern, batch.vals
     solver, on_device = InteractionSolver(vectors.to(device), A, B, PRECISION), priors.to(device)
     solved = solver.solve(pattern, vals, on_device, torch.randn_like(on_device), 8)
     expected = [posterior(vectors, *row)[1] for row in zip(*dense(rows, 12), priors, strict=True)]
@@ -48,9 +51,10 @@ def test_a_solve_matches_a_dense_one(device, seed):
 
 def test_the_sampler_matches_the_exact_posterior():
     rows, vectors, priors = problem(0, factors=3)
-    _, pattern, vals, _ = Batch.of(rows.take(np.full(40_000, 2)))
+    batch = Batch.of(replace(rows.take(np.full(40_000, 2)), ids=np.arange(40_000, dtype=np.int32)))
     prior = priors[2].expand(40_000, 3)
-    draws = InteractionSolver(vectors, A, B, PRECISION).solve(pattern, vals, prior, prior, 6, 0.5)
+    solver = InteractionSolver(vectors, A, B, PRECISION)
+    draws = solver.solve(batch.pattern, batch.vals, prior, prior, 6, 0.5, batch.noise)
     matrix, mean = posterior(vectors, *(part[2] for part in dense(rows, 12)), priors[2])
     covariance = 0.5 * matrix.inverse()
     scale = covariance.diagonal().sqrt()

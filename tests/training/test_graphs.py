@@ -19,15 +19,15 @@ from distrec.training.graphs import Stepper, padded
 from tests.support import build_model, optimiser_of
 
 DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
-STILL = {"dropout": 0, "hide": 0}
-DEEP = {"name": "deepae", "layers": [6, 4], "activation": "selu", **STILL}
+NOISY = {"dropout": 0.2, "hide": 0.3}
+DEEP = {"name": "deepae", "layers": [6, 4], "activation": "selu", **NOISY}
 CASES = {
     "momentum": ("stars", DEEP, "momentum"),
     "tied and re-fed": ("stars", DEEP | {"tied": True, "refeed": 1}, "momentum"),
     "lazy AdamW on item rows": ("stars", DEEP | {"rows": "items"}, "adamw"),
-    "REVAE-g": (
+    "REVAE": (
         "stars",
-        {"name": "revae", "hidden": 5, "latent": 5, "variational": False, **STILL},
+        {"name": "revae", "hidden": 5, "latent": 5, **NOISY},
         "adam",
     ),
     "softmax": ("clicks", DEEP | {"loss": "multinomial"}, "momentum"),
@@ -79,13 +79,15 @@ def test_replayed_steps_match_plain_ones(request, monkeypatch, case):
     data, settings, optimizer = CASES[case]
     train, results = {"optimizer": optimizer, "weight_decay": 0.1, "precision": "float32"}, []
     for graphs in (False, True):
-        model = build_model(request.getfixturevalue(data), settings, train, DEVICE)
+        model = build_model(
+            request.getfixturevalue(data), settings, train | {"graphs": graphs}, DEVICE
+        )
         optimiser = optimiser_of(model)
-        stepper, losses, (phase,) = Stepper(optimiser, DEVICE, graphs), [], model.phases()
+        stepper, losses, (phase,) = Stepper(optimiser, model), [], model.phases()
         if graphs and DEVICE.type == "cpu":
             stepper.capture = partial(taped, [model, optimiser])
         for step, rows in enumerate(model.context.feed.batches(phase.view, Split.TRAIN, 4, [0])):
-            losses += map(float, stepper(phase, rows, 0.002 * (1 + step % 3)))
+            losses += map(float, stepper(phase, rows, 0.002 * (1 + step % 3), step))
         for table in wide_layers(model).values():
             table.whole()
         results.append([losses, model.state_dict()])
@@ -101,7 +103,6 @@ def test_padding_is_never_hidden_or_shown(request, data, loss):
     ids, indptr, cols, vals, padding = padded(rows)
     assert padding.sum() > 0
     for batch in Batch.of(rows), Batch(ids, Pattern(indptr, cols, padding), vals):
-        torch.manual_seed(0)
         (found,) = model.step(batch)
         losses.append([found.total, found.count])
     assert_close(*losses)

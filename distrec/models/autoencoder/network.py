@@ -5,16 +5,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from distrec.data.dataset import Manifest, Side
 from distrec.kernels.dense import linear
 from distrec.kernels.pattern import Full, Pattern
 from distrec.layers.batch import Batch
-from distrec.layers.dense import ACTIVATIONS, Layer, xavier
+from distrec.layers.dense import ACTIVATIONS, Layer
+from distrec.layers.noise import Noise
 from distrec.layers.optimiser import Loss
 from distrec.layers.optimiser_state import ParameterOptions
+from distrec.layers.softmax import softmax_loss
 from distrec.layers.sparse_linear import SparseLinear
 from distrec.models.autoencoder.scorer import AutoencoderScorer, RatingInputs, RatingSolver
 from distrec.models.autoencoder.settings import AutoencoderSettings
@@ -25,6 +26,7 @@ from distrec.models.base import (
     Phase,
 )
 from distrec.models.encoder import Encoder, Inputs
+from distrec.parallel.shard import Shard
 
 _ROW_SHRINK = 8.0  # beyond the baseline's, since the marker also tells of a row's bias
 _UNEXPLAINED = 0.6  # the share of the ratings' variance that folding in takes for noise
@@ -33,7 +35,7 @@ _UNEXPLAINED = 0.6  # the share of the ratings' variance that folding in takes f
 class Pass(NamedTuple):
     """A forward pass up to the output layer, and the penalty that it adds to the loss."""
 
-    hidden: Tensor
+    hidden: Tensor  # of every worker's rows
     row_bias: Tensor | None
     penalty: Tensor | float
 
@@ -44,6 +46,7 @@ class Autoencoder(Model):
     settings: AutoencoderSettings
     load_scorer = staticmethod(AutoencoderScorer.load)
     output_activation = "linear"
+    sharded = True
 
     def __init__(
         self, settings: AutoencoderSettings, context: Context, widths: tuple[int, int], tied: bool
@@ -54,7 +57,7 @@ class Autoencoder(Model):
         self.inputs = self._inputs()
 
         def wide(width: int) -> SparseLinear:
-            return SparseLinear(xavier(len(counts), width), self.columns, context.precision)
+            return SparseLinear(context.table(len(counts), width), self.columns, context.precision)
 
         self.first = wide(widths[0])
         self.marks = wide(widths[0]) if settings.marker else None
@@ -63,10 +66,10 @@ class Autoencoder(Model):
         start = torch.zeros(len(counts))
         if settings.loss == "multinomial":
             start += (counts.to(start.device) + 0.5).log()
-        self.last_bias = SparseLinear((start - start.mean())[:, None], self.columns)
+        self.last_bias = SparseLinear(context.own((start - start.mean())[:, None]), self.columns)
 
     @abstractmethod
-    def middle(self, x: Tensor) -> tuple[Tensor, Tensor | float]:
+    def middle(self, x: Tensor, noise: Noise) -> tuple[Tensor, Tensor | float]:
         """From the first layer's sums to the last layer's inputs, with noise. Also a penalty."""
 
     @abstractmethod
@@ -99,9 +102,9 @@ class Autoencoder(Model):
         pattern, targets = batch.pattern, self.inputs.standardised(batch.vals)
         present = visible = weights = torch.ones_like(targets) - pattern.padding
         if self.settings.hide:
-            visible = present * (torch.rand_like(targets) >= self.settings.hide)
+            visible = present * (batch.noise.for_entries(pattern, targets) >= self.settings.hide)
             weights = present - visible
-        state = self.run(pattern, self.inputs.visible(pattern, targets, visible))
+        state = self.run(pattern, self.inputs.visible(pattern, targets, visible), batch.noise)
         if self.settings.loss == "multinomial":
             total, count = self._multinomial(batch, state.hidden, present, weights)
         else:
@@ -111,32 +114,32 @@ class Autoencoder(Model):
             count = weights.sum()
         return Loss(total + state.penalty, count), state
 
-    def run(self, pattern: Pattern | Full, inputs: Inputs) -> Pass:
-        x = self.first.embed(pattern, inputs.vals) + self.first_bias
+    def run(self, pattern: Pattern | Full, inputs: Inputs, noise: Noise) -> Pass:
+        x = self.first.own_embed(pattern, inputs.vals)
         if self.marks is not None and inputs.marks is not None:
-            x = x + self.marks.embed(pattern, inputs.marks)
-        hidden, penalty = self.middle(x)
-        return Pass(hidden, inputs.row_bias, penalty)
+            x = x + self.marks.own_embed(pattern, inputs.marks)
+        hidden, penalty = self.middle(pattern.split.summed(x) + self.first_bias, noise)
+        return Pass(pattern.split.gathered(hidden), inputs.row_bias, penalty)
 
     def outputs(self, pattern: Pattern | Full, state: Pass) -> Tensor:
         """The standardised ratings that a pass predicts at a pattern."""
-        y = self.last.score(pattern, state.hidden)
+        y = self.last.own_score(pattern, state.hidden)
         if isinstance(pattern, Full):
-            y = y + self.last_bias.whole().T
+            y = y + self.last_bias.own().T
         else:
-            y = y + self.last_bias.score(pattern, state.hidden.new_ones(len(pattern), 1))
+            y = y + self.last_bias.own_score(pattern, state.hidden.new_ones(len(pattern), 1))
         if self.inputs.column_bias is not None and state.row_bias is not None:
             y = y + pattern.pick(self.inputs.column_bias) + pattern.broadcast(state.row_bias)
         return ACTIVATIONS[self.output_activation](y)
 
     def scorer(self) -> AutoencoderScorer:
-        inputs, marks = self.inputs, self.marks.whole() if self.marks else None
+        inputs, marks = self.inputs, self.marks.shard() if self.marks else None
         layers = [Layer(None, self.first_bias, "linear"), *self.layers()]
-        encoder = Encoder(inputs, self.first.whole(), marks, layers, biased=True)
-        bias = self.last_bias.whole()
+        encoder = Encoder(inputs, self.first.shard(), marks, layers, biased=True)
+        bias = self.last_bias.own()
         if inputs.column_bias is not None:
             bias = bias + inputs.column_bias[:, None]
-        columns = torch.cat([self.last.whole(), torch.ones_like(bias), bias], 1)
+        columns = Shard.of(torch.cat([self.last.own(), torch.ones_like(bias), bias], 1), self.group)
         output = inputs.mean, inputs.std, self.output_activation
         if self.settings.rows == "users":
             return AutoencoderScorer(columns, None, encoder, None, *output)
@@ -153,7 +156,7 @@ class Autoencoder(Model):
         baseline, settings = self.context.baseline, self.settings
         if settings.centre == "none" or settings.loss == "multinomial":
             return RatingInputs(row_scale=settings.row_scale)
-        bias = baseline.side(self.columns).values.to(self.context.device) / baseline.std
+        bias = self.context.own(baseline.side(self.columns).values / baseline.std)
         return RatingInputs(
             baseline.mean,
             baseline.std,
@@ -164,41 +167,41 @@ class Autoencoder(Model):
 
     @property
     def _samples_items(self) -> bool:
-        return (
-            self.settings.loss == "multinomial"
-            and len(self.last.weight) > 2 * self.settings.samples
-        )
+        return self.settings.loss == "multinomial" and self.last.rows > 2 * self.settings.samples
 
     def _multinomial(
         self, batch: Batch, hidden: Tensor, present: Tensor, wanted: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The negative log-likelihood of the wanted entries, among all that are not visible."""
-        pattern, width = batch.pattern, len(self.last.weight)
+        pattern, width = batch.pattern, self.last.rows
         if not self._samples_items:
-            logits = self.last.score(Full(), hidden) + self.last_bias.whole().T
+            logits = self.last.own_score(Full(), hidden) + self.last_bias.own().T
             places = pattern.cols
         else:
-            drawn = torch.randint(width, (self.settings.samples,), device=hidden.device).int()
+            drawn = batch.noise.integers(width, self.settings.samples)
+            drawn = drawn[self.group.owns(drawn)] // self.group.size
             kept, places = torch.cat([pattern.cols, drawn]).unique(return_inverse=True)
             places = places[: len(pattern.cols)]
             # A drawn item stands for all those that were left out.
             stands_for = hidden.new_full((len(kept),), width / self.settings.samples)
-            offset = stands_for.index_fill_(0, places, 1).log() + self.last_bias.take(kept)[:, 0]
+            offset = stands_for.index_fill_(0, places, 1).log() + self.last_bias.own_take(kept).T
             precision = self.last.precision
-            logits = linear(hidden.to(precision), self.last.take(kept).to(precision)) + offset
+            logits = linear(hidden.to(precision), self.last.own_take(kept).to(precision)) + offset
         flat = pattern.rows.long() * logits.shape[1] + places
         logits = logits.flatten().index_add_(0, flat, (wanted - present) * 1e4).view_as(logits)
         weights = (
             wanted * batch.vals * pattern.broadcast(pattern.row_sums(present).clamp(min=1).rsqrt())
         )
-        likelihoods = F.log_softmax(logits, 1).flatten().index_select(0, flat)
-        return -(weights * likelihoods).sum(), weights.sum()
+        return softmax_loss(logits, pattern, places, weights), weights.sum()
 
 
 def autoencoder_memory(
-    settings: AutoencoderSettings, data: Manifest, wide: int, middle: int, dense: int, names: str
+    settings: AutoencoderSettings, data: Manifest, batch_size: int, wide: int, dense: int = 0
 ) -> MemoryEstimate:
     """`wide` is the summed width of the wide layers, and `dense` the full rows of a step."""
     rows, columns = (data.users, data.items)[:: 1 if settings.rows == "users" else -1]
-    vectors = rows * wide // 2 if settings.rows == "items" else 0
-    return MemoryEstimate(columns * wide + middle, 0, vectors + columns * dense, names)
+    working = columns * dense + (rows * wide // 2 if settings.rows == "items" else 0)
+    if settings.loss == "multinomial":  # the logits, a copy, and the weights that give them
+        sampled = 2 * settings.samples + batch_size * data.train // rows
+        working += min(columns, sampled) * 2 * (batch_size + wide)
+    return MemoryEstimate(columns * wide, 0, working)

@@ -10,6 +10,7 @@ from distrec.kernels.pattern import Full, Pattern
 from distrec.models.encoder import Encoder, Inputs
 from distrec.models.scorer import DotProduct
 from distrec.models.solver import FOLD_IN_STEPS, conjugate_gradients
+from distrec.parallel.shard import group_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +31,14 @@ class RatingInputs:
 
     def visible(self, pattern: Pattern | Full, vals: Tensor, marks: Tensor) -> Inputs:
         """The inputs that show only the standardised values whose mark is not 0."""
-        counts, row_bias = pattern.row_sums(marks), None
+        row_bias = None
         if self.column_bias is not None:
             vals = vals - pattern.pick(self.column_bias)
-            row_bias = pattern.row_sums(vals * marks) / (counts + self.row_shrink)
+            counts, sums = pattern.row_sums(torch.stack([marks, vals * marks]))
+            row_bias = sums / (counts + self.row_shrink)
             vals = vals - pattern.broadcast(row_bias)
+        elif self.row_scale:
+            counts = pattern.row_sums(marks)
         if self.row_scale:
             marks = marks * pattern.broadcast(self.row_scale * (counts + 1).rsqrt())
         return Inputs(vals * marks, marks, row_bias)
@@ -62,10 +66,13 @@ class RatingSolver:
 
     @cached_property
     def _basis(self) -> tuple[Tensor, Tensor, Tensor]:
-        peers = self.peers[self.trained[:: len(self.trained) // 50_000 + 1]].double()
-        variances, directions = torch.linalg.eigh(peers.T.cov())
-        basis = (directions * variances.clamp(min=0).sqrt()).float()
-        return peers.mean(0).float(), basis, self.vectors @ basis
+        group, sample = group_of(self.peers), self.trained[:: len(self.trained) // 50_000 + 1]
+        peers = self.peers[sample[group.owns(sample)] // group.size].double().cpu()
+        group.sum(centre := peers.sum(0) / len(sample))
+        group.sum(scatter := (peers - centre).T @ (peers - centre) / max(len(sample) - 1, 1))
+        variances, directions = group.once(lambda: tuple(torch.linalg.eigh(scatter)))
+        basis = (directions * variances.clamp(min=0).sqrt()).to(self.vectors)
+        return centre.to(basis), basis, self.vectors @ basis
 
 
 @dataclass(frozen=True, eq=False)

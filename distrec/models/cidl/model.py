@@ -7,6 +7,7 @@ f_e is the text's code, and g_e the code of a user's feedback. Each is 0 without
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -29,8 +30,9 @@ from distrec.models.cidl.recipe import cidl_recipes
 from distrec.models.cidl.scorer import CIDLScorer, InteractionSolver, Stack
 from distrec.models.cidl.settings import CIDLSettings
 from distrec.models.registry import register
+from distrec.parallel.shard import Shard, looked_up, store
 
-_SOLVE_ROWS = 1024  # for each worker; their vectors then stay in the cache
+_SOLVE_ROWS = 1024  # their vectors then stay in the cache
 
 
 class Factors(nn.Module):
@@ -39,16 +41,15 @@ class Factors(nn.Module):
     def __init__(self, settings: CIDLSettings, context: Context) -> None:
         super().__init__()
         self.settings, data = settings, context.dataset.manifest
-        start = torch.randn(data.users, settings.factors) * 0.01 / settings.factors**0.5
+        start = context.table(data.users, settings.factors, 0.01 / settings.factors**0.5)
         self.users = SparseLinear(start, "users")
-        self.items = SparseLinear(torch.zeros(data.items, settings.factors), "items")
+        self.items = SparseLinear(context.table(data.items, settings.factors, 0.0), "items")
         self.text = self.feedback = None
         if settings.text and data.words:
-            idf = torch.tensor(context.dataset.vocabulary["idf"].to_numpy(), device=context.device)
-            self.text = Network(settings, "words", idf, context.precision)
+            idf = torch.tensor(context.dataset.vocabulary["idf"].to_numpy())
+            self.text = Network(settings, context, "words", idf)
         if settings.user_autoencoder:
-            evenly = torch.ones(data.items, device=context.device)
-            self.feedback = Network(settings, "items", evenly, context.precision)
+            self.feedback = Network(settings, context, "items", torch.ones(data.items))
 
     def vectors(self, side: Side) -> SparseLinear:
         return self.users if side == "users" else self.items
@@ -57,7 +58,7 @@ class Factors(nn.Module):
         return self.settings.lambda_u if side == "users" else self.settings.lambda_v
 
     def solver(self, side: Side) -> InteractionSolver:
-        other = self.vectors("items" if side == "users" else "users").whole().detach()
+        other = self.vectors("items" if side == "users" else "users").shard()
         prior = self.feedback.encoder() if side == "users" and self.feedback else None
         settings = self.settings
         return InteractionSolver(
@@ -66,7 +67,7 @@ class Factors(nn.Module):
 
     def scorer(self) -> CIDLScorer:
         solver, from_text = self.solver("users"), self.text.encoder() if self.text else None
-        return CIDLScorer(solver.vectors, self.users.whole(), solver, from_text)
+        return CIDLScorer(solver.vectors, self.users.shard(), solver, from_text)
 
 
 @register("cidl")
@@ -74,6 +75,7 @@ class CIDL(Model):
     Settings = CIDLSettings
     recipes = staticmethod(cidl_recipes)
     load_scorer = staticmethod(CIDLScorer.load)
+    sharded = True
     drawn: Tensor
 
     def __init__(self, settings: CIDLSettings, context: Context) -> None:
@@ -125,8 +127,7 @@ class CIDL(Model):
             if self.settings.solver == "sgd":
                 yield Phase(side, size, partial(self._descend, side, solver, priors))
             else:
-                rows = _SOLVE_ROWS * self.context.group.size
-                yield Phase(side, rows, partial(self._solve, side, solver, priors))
+                yield Phase(side, _SOLVE_ROWS, partial(self._solve, side, solver, priors))
         if self.draws:
             self.draws[int(self.drawn) % len(self.draws)].load_state_dict(now.state_dict())
             self.drawn += 1
@@ -137,8 +138,8 @@ class CIDL(Model):
         # End to end, the draws' vectors give the sum of their predictions.
         draws = [cast(Factors, draw) for draw in list(self.draws)[: int(self.drawn)]]
         return CIDLScorer(
-            torch.cat([draw.items.whole() for draw in draws], 1),
-            torch.cat([draw.users.whole() for draw in draws], 1),
+            Shard.of(torch.cat([draw.items.own() for draw in draws], 1), self.group),
+            Shard.of(torch.cat([draw.users.own() for draw in draws], 1), self.group),
             Stack([draw.solver("users") for draw in draws]),
             Stack([draw.text.encoder() for draw in draws if draw.text]) if self.now.text else None,
             std=1 / len(draws),
@@ -157,39 +158,37 @@ class CIDL(Model):
         if self.settings.coupled:
             # The vector of a row with no feedback only echoes its code, and teaches nothing.
             counts = self.context.baseline.side(side).counts.to(codes.device)
-            gaps = (self.now.vectors(side).whole().detach()[batch.ids] - codes).square().sum(1)
-            total = total + self.now.precision(side) / 2 * (gaps * (counts[batch.ids] > 0)).sum()
-        yield Loss(total, len(batch.ids))
+            split = batch.pattern.split
+            gaps = (looked_up(self.now.vectors(side).shard(), batch.ids, split) - codes).square()
+            taught = counts[split.mine(batch.ids)] > 0
+            total = total + self.now.precision(side) / 2 * (gaps.sum(1) * taught).sum()
+        yield Loss(total, len(codes))
 
     @torch.no_grad()
     def _solve(
         self, side: Side, solver: InteractionSolver, priors: Tensor | None, batch: Batch
     ) -> list[Loss]:
-        vectors, prior = (
-            self.now.vectors(side).weight,
-            None if priors is None else priors[batch.ids],
-        )
+        # Solved vectors are weights, which must not be rounded on their way.
+        split = replace(batch.pattern.split, precision=torch.float32)
+        pattern, vectors = replace(batch.pattern, split=split), self.now.vectors(side).weight
+        prior = None if priors is None else looked_up(priors, batch.ids, split)
+        start, steps = looked_up(vectors, batch.ids, split), self.settings.solver_steps
         solved = solver.solve(
-            batch.pattern,
-            batch.vals,
-            prior,
-            vectors[batch.ids],
-            self.settings.solver_steps,
-            self.temperature,
+            pattern, batch.vals, prior, start, steps, self.temperature, batch.noise
         )
         if prior is not None:
-            solved = torch.where(batch.pattern.indptr.diff()[:, None] > 0, solved, prior)
-        for ids, rows in self.context.group.gather([batch.ids, solved]):
-            vectors[ids] = rows
+            counts = split.mine(pattern.row_sums(torch.ones_like(batch.vals)))
+            solved = torch.where(counts[:, None] > 0, solved, prior)
+        store(vectors, batch.ids, solved, split)
         return []
 
     def _descend(
         self, side: Side, solver: InteractionSolver, priors: Tensor | None, batch: Batch
     ) -> Iterator[Loss]:
         """A gradient step on the terms of the objective that hold this batch's vectors."""
-        ids, order = batch.ids.sort()
-        x = self.now.vectors(side).take(ids)[order.argsort()]
-        prior = None if priors is None else priors[batch.ids]
+        split = batch.pattern.split
+        x = self.now.vectors(side).take(split.mine(batch.ids))
+        prior = None if priors is None else looked_up(priors, batch.ids, split)
         with torch.no_grad():
             value, gradient = solver.objective(batch.pattern, batch.vals, prior, x)
-        yield Loss(value + ((x - x.detach()) * gradient).sum(), len(ids))
+        yield Loss(value + ((x - x.detach()) * gradient).sum(), len(x))

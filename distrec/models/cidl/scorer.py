@@ -9,9 +9,11 @@ from torch import Tensor
 
 from distrec.kernels.dense import linear, matmul
 from distrec.kernels.pattern import Pattern
+from distrec.layers.noise import Noise, normal
 from distrec.models.encoder import Encoder, Inputs
 from distrec.models.scorer import DotProduct, Embedder
 from distrec.models.solver import FOLD_IN_STEPS, conjugate_gradients
+from distrec.parallel.shard import group_of
 
 E = TypeVar("E", bound=Embedder)
 
@@ -24,9 +26,7 @@ class WordInputs:
 
     def __call__(self, pattern: Pattern, vals: Tensor) -> Inputs:
         if self.idf is None:
-            rows = pattern.rows.long()
-            largest = vals.new_zeros(len(pattern)).scatter_reduce_(0, rows, vals, "amax")
-            return Inputs(vals / pattern.broadcast(largest))
+            return Inputs(vals / pattern.broadcast(pattern.row_maxima(vals)))
         vals = (1 + vals.log()) * pattern.pick(self.idf)
         return Inputs(vals * pattern.broadcast(pattern.row_sums(vals**2).rsqrt()))
 
@@ -45,7 +45,7 @@ class InteractionSolver:
     prior: Encoder[WordInputs] | None = None  # gives the prior mean of a new row
 
     def __call__(self, pattern: Pattern, vals: Tensor) -> Tensor:
-        zeros = vals.new_zeros(len(pattern), self.vectors.shape[1])
+        zeros = pattern.split.mine(vals.new_zeros(len(pattern), self.vectors.shape[1]))
         prior = self.prior(pattern, vals) if self.prior else None
         return self.solve(pattern, vals, prior, zeros, FOLD_IN_STEPS)
 
@@ -57,17 +57,19 @@ class InteractionSolver:
         start: Tensor,
         steps: int,
         temperature: float = 0.0,
+        noise: Noise | None = None,
     ) -> Tensor:
         """At a temperature above 0, draw from the Gaussian around the solution."""
         root, basis, whitened = self._basis
         confidence = self.confidence * vals
         weights = (confidence - self.background).clamp(min=0)
-        if temperature:
+        if temperature and noise:
             # Noise with the system's matrix as its covariance gives x that matrix's inverse.
-            confidence = confidence + (temperature * weights).sqrt() * torch.randn_like(weights)
+            drawn = normal(noise.for_entries(pattern, vals))
+            confidence = confidence + (temperature * weights).sqrt() * drawn
         target = pattern.times(confidence, whitened)
-        if temperature:
-            target += temperature**0.5 * torch.randn_like(target)
+        if temperature and noise:
+            target += temperature**0.5 * normal(noise.for_vectors(target))
         if prior is not None:
             target.add_(matmul(prior, basis), alpha=self.precision)
         x = conjugate_gradients(pattern, weights, whitened, target, matmul(start, root), steps)
@@ -87,7 +89,8 @@ class InteractionSolver:
 
     @cached_property
     def _gram(self) -> Tensor:
-        return matmul(self.vectors.T, self.vectors)
+        group_of(self.vectors).sum(gram := matmul(self.vectors.T, self.vectors))
+        return gram
 
     @cached_property
     def _basis(self) -> tuple[Tensor, Tensor, Tensor]:

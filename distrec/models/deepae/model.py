@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from distrec.data.dataset import Manifest
 from distrec.kernels.pattern import Full
 from distrec.layers.batch import Batch
-from distrec.layers.dense import ACTIVATIONS, Layer, dropout, xavier
+from distrec.layers.dense import ACTIVATIONS, Layer, xavier
+from distrec.layers.noise import Noise
 from distrec.layers.optimiser import Loss
 from distrec.layers.optimiser_state import ParameterOptions
 from distrec.models.autoencoder.network import Autoencoder, autoencoder_memory
@@ -66,7 +67,8 @@ class DeepAE(Autoencoder):
         middle = copies * sum(a * b for a, b in pairwise(settings.layers))
         dense = 3 * first + 12 * batch_size if settings.refeed else 0
         wide, names = first * (copies + settings.marker), "model.layers or train.batch_size"
-        return autoencoder_memory(settings, data, wide, middle, dense, names)
+        estimate = autoencoder_memory(settings, data, batch_size, wide, dense)
+        return estimate._replace(copied=middle, settings=names)
 
     def parameter_options(self, name: str) -> ParameterOptions | None:
         if name.startswith(("down", "up", "biases")):
@@ -80,11 +82,11 @@ class DeepAE(Autoencoder):
         pairs = zip([None, *self.down, *up], [None, *self.biases], strict=True)
         return [Layer(weight, bias, self.settings.activation) for weight, bias in pairs]
 
-    def middle(self, x: Tensor) -> tuple[Tensor, float]:
+    def middle(self, x: Tensor, noise: Noise) -> tuple[Tensor, float]:
         for depth, layer in enumerate(self.layers(), 1):
             x = layer(x)
             if depth == len(self.settings.layers):
-                x = dropout(x, self.settings.dropout)
+                x = noise.dropout(x, self.settings.dropout)
         return x, 0.0
 
     def step(self, batch: Batch) -> Iterator[Loss]:
@@ -92,15 +94,17 @@ class DeepAE(Autoencoder):
         if not self.settings.refeed:
             yield loss
             return
+        full, lost = Full(batch.pattern.split), self.settings.refeed_noise
         with torch.no_grad():
-            outputs = self.outputs(Full(), state)
+            outputs = self.outputs(full, state)
         yield loss
         for _ in range(self.settings.refeed):
             targets = outputs.detach()
-            marks = dropout(torch.ones_like(targets), self.settings.refeed_noise)
-            outputs = self.outputs(
-                Full(), self.run(Full(), self.inputs.visible(Full(), targets, marks))
-            )
+            marks = torch.ones_like(targets)
+            if lost:
+                marks = batch.noise.for_entries(full, targets).ge_(lost).div_(1 - lost)
+            inputs = self.inputs.visible(full, targets, marks)
+            outputs = self.outputs(full, self.run(full, inputs, batch.noise))
             yield Loss(F.mse_loss(outputs, targets, reduction="sum"), targets.numel())
 
     @torch.no_grad()

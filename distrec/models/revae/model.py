@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from distrec.data.dataset import Manifest
 from distrec.kernels.dense import linear
-from distrec.layers.dense import Layer, dropout, xavier
+from distrec.layers.dense import Layer, xavier
+from distrec.layers.noise import Noise, normal
 from distrec.layers.optimiser_state import ParameterOptions
 from distrec.models.autoencoder.network import Autoencoder, autoencoder_memory
 from distrec.models.autoencoder.recipe import autoencoder_recipes
@@ -52,7 +53,8 @@ class REVAE(Autoencoder):
     def memory(settings: REVAESettings, data: Manifest, batch_size: int) -> MemoryEstimate:
         wide = settings.hidden * (1 + settings.marker) + settings.latent
         middle = 2 * settings.hidden * settings.latent
-        return autoencoder_memory(settings, data, wide, middle, 0, "model.hidden and model.latent")
+        estimate = autoencoder_memory(settings, data, batch_size, wide)
+        return estimate._replace(copied=middle, settings="model.hidden and model.latent")
 
     def parameter_options(self, name: str) -> ParameterOptions | None:
         if name.startswith(("mean", "variance")):
@@ -64,15 +66,15 @@ class REVAE(Autoencoder):
     def layers(self) -> list[Layer]:
         return [Layer(None, None, "sigmoid"), Layer(self.mean, self.mean_bias, "linear")]
 
-    def middle(self, x: Tensor) -> tuple[Tensor, Tensor | float]:
+    def middle(self, x: Tensor, noise: Noise) -> tuple[Tensor, Tensor | float]:
         squash, to_mean = self.layers()
         hidden = squash(x)
         if self.settings.hidden_noise:
-            hidden = hidden + self.settings.hidden_noise * torch.randn_like(hidden)
+            hidden = hidden + self.settings.hidden_noise * normal(noise.for_vectors(hidden))
         mean = to_mean(hidden)
         if not self.settings.variational:
-            return dropout(mean, self.settings.dropout), 0.0
+            return noise.dropout(mean, self.settings.dropout), 0.0
         log_variance = linear(hidden, self.variance, self.variance_bias)
-        sample = mean + (log_variance / 2).exp() * torch.randn_like(mean)
+        sample = mean + (log_variance / 2).exp() * normal(noise.for_vectors(mean))
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
-        return dropout(sample, self.settings.dropout), self.settings.kl_weight * divergence
+        return noise.dropout(sample, self.settings.dropout), self.settings.kl_weight * divergence
