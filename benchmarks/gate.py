@@ -1,15 +1,16 @@
 """The nightly gate, replayed on the last 14 trading days of the Online Retail log.
 
-    python -m benchmarks.gate [replay] [--folder FOLDER]
+    python -m benchmarks.gate [honest] [shuffled] [verdicts] [--folder FOLDER]
 
 Each night two runs learn everything before the newest day, and are judged on that day against the
 live run. The honest one goes on from the live run, and is promoted if it passes. The other starts
-from scratch, on a log whose customers are shuffled among the events. A replay that is stopped goes
-on where it was, given the same --folder.
+from scratch, on a log whose customers are shuffled among the events. Given one --folder, the first
+two parts may run side by side, and go on where they were stopped.
 """
 
 import json
 import shutil
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -26,24 +27,45 @@ NIGHTS = 14
 QUIET = Progress(quiet=True)
 
 
-def shuffled(log, seed):
+@cache
+def shop():
+    """The log, each line's day, the day before the first night, and the nights."""
+    log = pd.read_csv(commands.public_data() / "online-retail/invoices.csv.gz", dtype=str)
+    days = log["InvoiceDate"].str[:10]
+    eve, *nights = sorted(days.unique())[-NIGHTS - 1 :]
+    return log, days, eve, nights
+
+
+def honest(folder):
+    (log, days, eve, nights), live = shop(), folder / "live"
+    if not (live / "live.json").exists():
+        distrec.train(log[days < eve], folder / "first", quiet=True)
+        promote.promote(folder / "first", live, None, Reading(), QUIET)
+    for day in nights:
+        if (record := folder / f"{day}.json").exists():
+            continue
+        distrec.train(log[days < day], run := folder / f"honest-{day}", init=live, quiet=True)
+        try:
+            comparison = promote.promote(run, live, log[days == day], Reading(), QUIET, NIGHTS)
+        except Rejected as rejection:
+            comparison = rejection.comparison
+        record.write_text(json.dumps(comparison))
+        shutil.rmtree(run)
+
+
+def train_shuffled(folder, day):
     """Guests stay guests, and each customer keeps their number of lines."""
-    customers = log["CustomerID"].dropna()
-    drawn = np.random.default_rng(seed).permutation(customers.to_numpy())
-    return log.assign(CustomerID=pd.Series(drawn, customers.index))
+    log, days, _, nights = shop()
+    if not (run := folder / f"shuffled-{day}").joinpath("run.json").exists():
+        before = log[days < day]
+        customers = before["CustomerID"].dropna()
+        drawn = np.random.default_rng(nights.index(day)).permutation(customers.to_numpy())
+        distrec.train(before.assign(CustomerID=pd.Series(drawn, customers.index)), run, quiet=True)
 
 
-def night(folder, before, newest, seed):
-    live = folder / "live"
-    distrec.train(shuffled(before, seed), folder / "night/shuffled", quiet=True)
-    distrec.train(before, folder / "night/honest", init=live, quiet=True)
-    runs = open_run(live), open_run(folder / "night/shuffled")
-    broken = promote.compare(*runs, newest, Reading(), QUIET)
-    try:
-        honest = promote.promote(folder / "night/honest", live, newest, Reading(), QUIET, keep=1)
-    except Rejected as rejection:
-        honest = rejection.comparison
-    return honest, broken
+def shuffled(folder):
+    for day in shop()[-1]:
+        train_shuffled(folder, day)
 
 
 def described(comparison):
@@ -52,23 +74,17 @@ def described(comparison):
     return f"{measure['new']:.3f} ({low:+.3f} to {high:+.3f})", comparison["verdict"]
 
 
-def replay(folder):
-    log = pd.read_csv(commands.public_data() / "online-retail/invoices.csv.gz", dtype=str)
-    days = log["InvoiceDate"].str[:10]
-    eve, *nights = sorted(days.unique())[-NIGHTS - 1 :]
-    if not (folder / "live").exists():
-        distrec.train(log[days < eve], folder / "first", quiet=True)
-        promote.promote(folder / "first", folder / "live", None, Reading(), QUIET)
+def verdicts(folder):
+    log, days, _, nights = shop()
     commands.row("day", "users", "repeats", "live NDCG@10", "honest", "", "shuffled", "")
-    for seed, day in enumerate(nights):
-        if not (record := folder / f"{day}.json").exists():
-            record.write_text(json.dumps(night(folder, log[days < day], log[days == day], seed)))
-            shutil.rmtree(folder / "night")
-        honest, broken = json.loads(record.read_text())
-        (measure,) = honest["measures"]
-        about = measure["users"], f"{honest['repeats']:.0%}", f"{measure['old']:.3f}"
-        commands.row(day, *about, *described(honest), *described(broken))
+    for day in nights:
+        good = json.loads((folder / f"{day}.json").read_text())
+        runs = open_run(good["old"]), open_run(folder / f"shuffled-{day}")
+        broken = promote.compare(*runs, log[days == day], Reading(), QUIET)
+        (measure,) = good["measures"]
+        about = measure["users"], f"{good['repeats']:.0%}", f"{measure['old']:.3f}"
+        commands.row(day, *about, *described(good), *described(broken))
 
 
 if __name__ == "__main__":
-    commands.run_parts(__doc__, replay)
+    commands.run_parts(__doc__, honest, shuffled, verdicts)

@@ -89,13 +89,16 @@ def pinned(*arguments, **variables):
 
 def gets(model, route="/recommend"):
     users = model.user_ids.names.to_pylist()
-    return [f"GET {route}?user={user}&n=10 HTTP/1.1\r\nHost: x\r\n\r\n".encode() for user in users]
+    return [
+        f"GET {route}?user={user}&n=10 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+        for user in users
+    ]
 
 
 def baskets(model):
     items = model.item_ids.names.filter(model.blend.rankable.numpy()).to_pylist()
     bodies = (json.dumps({"history": random.sample(items, 5)}) for _ in range(10_000))
-    head = "POST /recommend HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
+    head = "POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     return [f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode() for body in bodies]
 
 

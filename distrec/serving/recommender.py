@@ -16,7 +16,8 @@ from upath import UPath
 from distrec import storage
 from distrec.data.numbered import NumberedEvents
 from distrec.data.reading.ids import Ids, id_list
-from distrec.data.reading.later import LaterReader
+from distrec.data.reading.later import VISITOR, LaterReader
+from distrec.data.rows import Rows
 from distrec.errors import DistrecError
 from distrec.evaluation.accuracy import Evaluation, evaluate
 from distrec.parallel.group import ALONE, Group
@@ -169,9 +170,12 @@ class Recommender:
     def read_history(self, history: Any, reader: LaterReader) -> NumberedEvents | None:
         if history is None:
             return None
-        given = self.numbered(reader.events(history))
         if reader.is_basket(history):  # its owner is nobody whom the run knows by that name
-            given = replace(given, numbers=np.array([-1], np.int32))
+            columns = self.numbered(reader.basket(history)).events.columns
+            row = Rows(np.zeros(1, np.int32), np.array([0, len(columns["cols"])]), columns)
+            given = NumberedEvents(pa.array([VISITOR]), np.array([-1], np.int32), row)
+        else:
+            given = self.numbered(reader.events(history))
         reader.notes[audience.SKIPPED] += int(audience.skipped(self, given).sum())
         return given
 

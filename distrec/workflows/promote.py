@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from upath import UPath
+
 from distrec import storage
 from distrec.errors import DistrecError
 from distrec.evaluation.verdicts import Comparison, Rejected
@@ -108,9 +110,13 @@ def _copy(run: Run, copy: Run) -> None:
     """All but TensorBoard's logs. The manifest goes last, to mark the copy whole."""
     run.dataset.copy_to(copy.data)
     for name in run.manifest.members:
-        for file in storage.contents(run.member(name).folder):
-            storage.copy(file, copy.member(name).folder / file.name)
+        _copy_folder(run.member(name).folder, copy.member(name).folder)
     for file in run.plan, run.job, run.metrics, run.baselines, run.folder / RUN_MANIFEST:
         if file.exists():
             storage.copy(file, copy.folder / file.name)
     copy.check_files()
+
+
+def _copy_folder(source: UPath, target: UPath) -> None:
+    for each in storage.contents(source):
+        (_copy_folder if each.is_dir() else storage.copy)(each, target / each.name)

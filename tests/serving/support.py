@@ -11,14 +11,14 @@ from typer.testing import CliRunner
 
 from distrec.cli.commands import app
 from distrec.progress import Progress
-from distrec.serving.http.app import make_app
 from distrec.serving.http.following import Follower
+from distrec.serving.http.server import configured
 
 
 @contextmanager
 def serving(run, key=None, catalogue=None):
     """Yields a client."""
-    config = uvicorn.Config(make_app(Follower(run, catalogue, Progress()), key), log_config=None)
+    config = configured(Follower(run, catalogue, Progress()), key)
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -156,8 +156,8 @@ REFUSALS = [
     ("/recommend", body(history=[1] * 20_001), 422, "20000"),
     ("/recommend", body(only=[]), 422, "leave no item"),
     ("/predict", json.dumps({"pairs": [{"user": 1, "item": 1}] * 20_001}), 422, "20000"),
-    ("/recommend", " " * (messages.BODY_BYTES + 1), 413, "Too Large"),
-    ("/recommend", chunks, 413, "Too Large"),
+    ("/recommend", " " * (messages.BODY_BYTES + 1), 413, "larger than 4 MB"),
+    ("/recommend", chunks, 413, "larger than 4 MB"),
 ]
 
 
@@ -169,7 +169,7 @@ def test_a_bad_request_is_refused_and_the_next_answered(client, url, content, st
     )
     answer = client.request("POST" if content else "GET", url, content=content, headers=headers)
     assert answer.status_code == status
-    assert re.search(cause, answer.text if status == 413 else answer.json()["detail"])
+    assert re.search(cause, answer.json()["detail"])
     assert len(offered(client.get("/recommend?user=5"))) == 10
 
 
@@ -193,6 +193,32 @@ def test_a_refusal_does_not_wait_for_the_body(client, sent, status):
     with socket.create_connection(("127.0.0.1", client.base_url.port), 30) as connection:
         connection.sendall(sent if isinstance(sent, bytes) else sent.encode())
         assert connection.recv(100).split()[1] == status
+
+
+def test_headers_that_never_end_are_cut_off(client):
+    with socket.create_connection(("127.0.0.1", client.base_url.port), 30) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nLong: ".ljust(messages.HEAD_BYTES + 1, b"x"))
+        assert re.match(b"HTTP/1.1 400 .*larger than 64 KB", connection.recv(999), re.DOTALL)
+    for _ in range(3):  # the limit is for each request, and not for a connection
+        assert client.get("/health", headers={"Long": "x" * 40_000}).status_code == 200
+
+
+def test_without_a_key_no_web_page_is_answered(client, shop):
+    foreign = [
+        {"Host": "shop.example"},
+        {"Host": "localhost.shop.example"},
+        {"Host": "127.0.0.1.shop.example:8000"},
+        {"Origin": "https://shop.example"},
+        {"Origin": "http://localhost:1"},
+        {"Origin": "null"},
+    ]
+    with serving(shop.run.folder) as keyless:
+        for headers in foreign:
+            assert keyless.get("/recommend?user=5", headers=headers).status_code == 403
+            assert offered(client.get("/recommend?user=5", headers=headers))
+        for host in "localhost", "127.0.0.1:8000", "[::1]:8000":
+            own = {"Host": host, "Origin": f"http://{host}"}
+            assert offered(keyless.post("/recommend", json={"user": 5}, headers=own))
 
 
 def test_only_health_and_the_manual_need_no_key(client):

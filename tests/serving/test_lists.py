@@ -60,6 +60,46 @@ def test_a_fresh_catalogue_replaces_its_own_columns(shop, stock, tmp_path):
         shop.recommend("5", catalogue=fresh)
 
 
+def test_cells_with_several_values_and_files_without_a_header(shop, tmp_path):
+    def passing(where, catalogue):
+        return set(shop.recommend("5", keep_seen=True, where=where, catalogue=catalogue)["item"])
+
+    listed = pd.DataFrame({"item": [1, 2], "tags": [["a b", "c"], ["a"]], "sold": [True, False]})
+    assert (passing("tags=a b", listed), passing("sold=false", listed)) == ({"1"}, {"2"})
+    depots = pd.DataFrame({"item": [1, 1, 2, 2], "depot": [*"abab"], "quantity": [0, 3, 0, 0]})
+    assert passing("quantity>0", depots) == {"1"}
+    (file := tmp_path / "films.dat").write_text("1::Up::Comedy|Drama\n2::Jaws::Horror\n")
+    assert passing("column 3=drama", file) == {"1"}
+    log = depots.assign(customer=[*"wxyz"], category=[*"ccdd"])
+    with pytest.raises(DistrecError, match='no column "customer"'):
+        passing("customer=w", log)
+    assert passing("category=d", log) == {"2"}
+
+
+def test_an_unused_reading_option_is_refused(shop, ratings, tmp_path):
+    ratings[:50][["user", "item"]].to_csv(file := tmp_path / "ratings.csv", index=False)
+    run, out = shop.run.folder, tmp_path / "out.csv"
+    for arguments in [
+        ("recommend", run, "--user", 5, "--out", out),
+        ("recommend", run, "--history", file, "--out", out),
+        ("predict", run, file, "--out", out),
+        ("evaluate", run, file),
+        ("compare", run, run, file),
+    ]:
+        with pytest.raises(DistrecError, match="--time-format would be unused"):
+            command(*arguments, "--time-format", "%d/%m/%Y")
+    assert not out.exists()
+
+
+def test_notes_are_printed_once_even_if_they_lead_to_an_error(shop, capsys):
+    model = distrec.load(shop.run.folder)
+    with pytest.raises(DistrecError, match="leave no item"):
+        model.recommend("5", only=["misspelt"])
+    model.recommend("5", never=["misspelt"])
+    model.similar("5", never=["misspelt"])
+    assert capsys.readouterr().err.count('"misspelt", match no item') == 3
+
+
 def test_columns_outlast_init_and_newer_values_win(shop, ratings, stock, tmp_path):
     def passing(model, where):
         return set(model.recommend("5", 500, keep_seen=True, where=where)["item"])
@@ -82,6 +122,11 @@ def test_a_basket_is_a_visitors_or_adds_to_one_users_history(shop):
         pd.testing.assert_frame_equal(found, expected)
     with pytest.raises(DistrecError, match="one user's"):
         shop.recommend(["5", "6"], history=basket)
+
+
+def test_an_empty_basket_adds_nothing(shop):
+    assert shop.recommend(history=[])["item"].equals(shop.recommend("stranger")["item"])
+    assert shop.recommend("5", history=[])["item"].equals(shop.recommend("5")["item"])
 
 
 def test_a_visitor_is_not_the_customer_of_that_name(ratings, tmp_path):

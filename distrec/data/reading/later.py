@@ -50,7 +50,7 @@ class LaterReader:
 
     def events(self, given: Any) -> pa.Table:
         """`user`, `item`, `value` (float32) and `time`, in the order of the source or basket."""
-        if self.is_basket(given):
+        if self.is_basket(given) and len(given):
             return self.basket(given)
         needed = ["rating"] * (self.remembered.feedback == "explicit")
         wanted = ["rating" if self.remembered.rated else "count", "time"]
@@ -142,7 +142,7 @@ class LaterReader:
     def is_basket(self, given: Any) -> bool:
         """A list of text is a list of files only if it has no item, and has a file or the like."""
         if isinstance(given, list | tuple):
-            if not given or not all(map(is_id, given)):
+            if not all(map(is_id, given)):
                 return False
             known = (self.items.numbers(id_list(given, "item")) >= 0).any()
             return bool(known) or not any(

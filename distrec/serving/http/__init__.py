@@ -2,5 +2,5 @@
 
 from distrec.errors import require
 
-for _module in "fastapi", "prometheus_client", "uvicorn":
+for _module in "fastapi", "httptools", "prometheus_client", "uvicorn":
     require(_module, "serve")

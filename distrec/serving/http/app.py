@@ -8,6 +8,8 @@ import prometheus_client
 import pydantic_core
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from distrec.errors import DistrecError
 from distrec.progress import printable
@@ -27,14 +29,9 @@ def make_app(follower: Follower, key: bytes | None) -> FastAPI:
         with follower.following():
             yield
 
-    app = FastAPI(
-        title="distrec",
-        version=__version__,
-        lifespan=lifespan,
-        redoc_url=None,
-        max_body_size=messages.BODY_BYTES,
-    )
+    app = FastAPI(title="distrec", version=__version__, lifespan=lifespan, redoc_url=None)
     batcher, metrics = Batcher(follower), Metrics(follower)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.BODY_BYTES)
     app.add_middleware(Guard, key=key, metrics=metrics)
 
     @app.get("/recommend", response_model=messages.ListAnswer)
@@ -74,10 +71,11 @@ def make_app(follower: Follower, key: bytes | None) -> FastAPI:
 
     @app.exception_handler(DistrecError)
     @app.exception_handler(RequestValidationError)
+    @app.exception_handler(HTTPException)
     async def refuse(_: Request, error: Exception) -> Response:
-        cause = _cause(error) if isinstance(error, RequestValidationError) else str(error)
+        status, cause = _refusal(error)
         answer = {"run": follower.served.name, "detail": printable(cause[:_LONGEST_CAUSE])}
-        return _json(answer, 404 if isinstance(error, UnknownItem) else 422)
+        return _json(answer, status, getattr(error, "headers", None))
 
     schema = app.openapi()
     text = {"type": "string"}
@@ -89,14 +87,20 @@ def make_app(follower: Follower, key: bytes | None) -> FastAPI:
     return app
 
 
-def _cause(error: RequestValidationError) -> str:
-    """FastAPI's own answer would repeat the whole input."""
-    first = error.errors()[0]
+def _refusal(error: Exception) -> tuple[int, str]:
+    """The status and the cause. FastAPI's own answer would repeat the whole input."""
+    if isinstance(error, HTTPException):
+        return error.status_code, messages.TOO_LARGE if error.status_code == 413 else error.detail
+    if not isinstance(error, RequestValidationError):
+        return 404 if isinstance(error, UnknownItem) else 422, str(error)
     if isinstance(error.body, bytes):
-        return "The body must be JSON. Send it with: Content-Type: application/json"
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
+        return 422, "The body must be JSON. Send it with: Content-Type: application/json"
+    first = error.errors()[0]
+    return 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
 
 
-def _json(answer: Mapping[str, Any], status: int = 200) -> Response:
+def _json(
+    answer: Mapping[str, Any], status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
     body = pydantic_core.to_json(answer, inf_nan_mode="null")
-    return Response(body, status, media_type="application/json")
+    return Response(body, status, headers, media_type="application/json")

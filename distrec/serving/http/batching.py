@@ -7,7 +7,7 @@ from distrec.serving.http.following import Follower
 from distrec.serving.http.messages import ListAnswer
 from distrec.serving.http.served import ListRequest, history_of, kind
 
-_QUICK_HISTORY = 500  # events
+_QUICK_IDS = 500  # a request with more would hold up the others
 
 
 class Batcher:
@@ -21,7 +21,8 @@ class Batcher:
         self.waiting: dict[Hashable, list[tuple[ListRequest, asyncio.Future[ListAnswer]]]] = {}
 
     async def answer(self, request: ListRequest) -> ListAnswer:
-        if request.reasons or len(history_of(request)) > _QUICK_HISTORY:
+        ids = len(history_of(request)) + len(request.only or ()) + len(request.never)
+        if request.reasons or ids > _QUICK_IDS:
             return (await asyncio.to_thread(self.follower.served.lists, [request]))[0]
         loop, key = asyncio.get_running_loop(), kind(request)
         if key not in self.waiting:

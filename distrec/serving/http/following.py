@@ -7,7 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import numba
 import pyarrow as pa
+import torch
 
 from distrec import storage
 from distrec.data.reading.items import read_attributes
@@ -26,6 +28,8 @@ class Follower:
     def __init__(
         self, location: storage.Location, catalogue: storage.Location | None, progress: Progress
     ) -> None:
+        if numba.threading_layer() == "workqueue":  # which aborts if two threads use it at once
+            torch.set_num_threads(1)
         self.location, self.progress = storage.locate(location), progress
         self.catalogue = None if catalogue is None else storage.locate(catalogue)
         self.served = Served(open_run(self.location))
@@ -33,7 +37,7 @@ class Follower:
         self._columns: pa.Table | None = None
         self._catalogue_version: object = None
         self._last_seen: object = None
-        self._failed: tuple[object, float] = None, 0.0
+        self._tried: dict[str, tuple[object, float]] = {}  # which version, and when
         self._update_catalogue()
 
     @contextmanager
@@ -59,15 +63,13 @@ class Follower:
             done.set()
 
     def _update_run(self) -> bool:
-        run, (failed, retry_at) = open_run(self.location), self._failed
-        if changed := run.folder.name != self.served.name:
-            if run.folder.name == failed and time.monotonic() < retry_at:
-                return False
-            self._failed = run.folder.name, time.monotonic() + _RETRY_SECONDS
+        name = (run := open_run(self.location)).folder.name
+        if changed := name != self.served.name and self._is_due("run", name):
             self.served = self._with_columns(Served(run))
-            self.progress.note(f"Now serving {self.served.name}.")
-        self._failed = None, 0.0
-        self.problems.pop("run", None)
+            self.progress.note(f"Now serving {name}.")
+        if name == self.served.name:
+            self.problems.pop("run", None)
+            self._tried.pop("run", None)
         return changed
 
     def _update_catalogue(self) -> bool:
@@ -77,13 +79,21 @@ class Follower:
             version = storage.versions(self.catalogue)
         # A file that is still being written would look like a shop with half of its stock.
         settled, self._last_seen = version == self._last_seen or self._columns is None, version
-        if changed := settled and version != self._catalogue_version:
+        is_new = settled and version != self._catalogue_version
+        if changed := is_new and self._is_due("catalogue", version):
             self._columns, self._catalogue_version = read_attributes(self.catalogue), version
             self._with_columns(self.served)
             self.progress.note(f"Read {len(self._columns):,} items from {self.catalogue}.")
         if version == self._catalogue_version:
             self.problems.pop("catalogue", None)
         return changed
+
+    def _is_due(self, what: str, version: object) -> bool:
+        tried, then = self._tried.get(what, (None, 0.0))
+        if version == tried and time.monotonic() < then + _RETRY_SECONDS:
+            return False
+        self._tried[what] = version, time.monotonic()
+        return True
 
     def _with_columns(self, served: Served) -> Served:
         model = served.model

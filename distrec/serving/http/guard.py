@@ -1,7 +1,8 @@
-"""What every request passes through first: the API key, and the metrics."""
+"""What every request passes through first: who may ask, how much, and the metrics."""
 
 import hmac
 import os
+import re
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -14,10 +15,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from distrec.errors import DistrecError
 from distrec.serving.http.following import Follower
+from distrec.serving.http.messages import BODY_BYTES, TOO_LARGE
 
 KEY = "DISTREC_API_KEY"
 _KEYED = "/recommend", "/similar", "/predict", "/metrics"
 _OPEN = "/health", "/docs", "/openapi.json"  # for probes, and for a browser to be given the key in
+_LOOPBACK = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1])(:\d+)?", re.IGNORECASE)
 _BUCKETS = 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5
 
 
@@ -56,7 +59,7 @@ class Guard:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        start, status, path = time.perf_counter(), 500, route_of(scope)
+        start, status, path = time.perf_counter(), 500, _route(scope)
 
         async def noting(message: Message) -> None:
             nonlocal status
@@ -64,23 +67,36 @@ class Guard:
             await send(message)
 
         try:
-            if self.key is None or path in _OPEN or _has_key(scope, self.key):
-                await self.app(scope, receive, noting)
-            else:
-                cause = "The API key is missing or wrong. Send it as: Authorization: Bearer KEY"
-                refusal = JSONResponse({"detail": cause}, 401, {"WWW-Authenticate": "Bearer"})
-                await refusal(scope, receive, noting)
+            await (self._refusal(path, dict(scope["headers"])) or self.app)(scope, receive, noting)
         finally:
             route = path if path in _KEYED or path in _OPEN else "other"
             self.metrics.seconds(route, status).observe(time.perf_counter() - start)
 
+    def _refusal(self, path: str, headers: dict[bytes, bytes]) -> JSONResponse | None:
+        if self.key is None and not _is_local(headers):
+            cause = f"Without {KEY}, the Host and any Origin must be this server on loopback."
+            return JSONResponse({"detail": cause}, 403)
+        if self.key and path not in _OPEN and not _has_key(headers, self.key):
+            cause = "The API key is missing or wrong. Send it as: Authorization: Bearer KEY"
+            return JSONResponse({"detail": cause}, 401, {"WWW-Authenticate": "Bearer"})
+        # The app would refuse it as well, but without saying what the limit is.
+        if (size := headers.get(b"content-length", b"")).isdigit() and float(size) > BODY_BYTES:
+            return JSONResponse({"detail": TOO_LARGE}, 413)
+        return None
 
-def route_of(scope: Scope) -> str:
+
+def _route(scope: Scope) -> str:
     return str(scope["path"].removeprefix(scope.get("root_path", "")))
 
 
-def _has_key(scope: Scope, key: bytes) -> bool:
-    headers = dict(scope["headers"])
+def _is_local(headers: dict[bytes, bytes]) -> bool:
+    """A web page can make a browser here ask loopback, even under the page's own host name."""
+    host = headers.get(b"host", b"localhost")
+    own = b"http://" + host
+    return bool(_LOOPBACK.fullmatch(host)) and headers.get(b"origin", own) == own
+
+
+def _has_key(headers: dict[bytes, bytes], key: bytes) -> bool:
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
     given = token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
     return hmac.compare_digest(given, key)

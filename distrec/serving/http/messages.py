@@ -8,12 +8,14 @@ from typing_extensions import TypedDict
 
 from distrec.data.reading.values import LONGEST_ID, text_of
 
+HEAD_BYTES = 64 << 10
 BODY_BYTES = 4 << 20
 LONGEST_LIST = 1000
 LONGEST_HISTORY = 20_000  # Netflix's keenest user rated 17,653 films
 MOST_PAIRS = 20_000
 MOST_LISTED = 100_000
 MOST_CONDITIONS = 50
+TOO_LARGE = f"The body is larger than {BODY_BYTES >> 20} MB. Send less at a time."
 
 
 def _as_text(given: Any) -> Any:
