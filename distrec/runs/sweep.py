@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from upath import UPath
 
 from distrec import storage
+from distrec.data.reading.values import spreadsheet_safe
 from distrec.runs.run import Run
 from distrec.scoring.metrics import loss_sign
 
@@ -82,7 +83,8 @@ class Sweep:
     def write_leaderboard(self) -> None:
         rows, text = self.rows(), io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerows([list(rows[0]), *(row.values() for row in rows)])
+        for cells in list(rows[0]), *(row.values() for row in rows):
+            writer.writerow(spreadsheet_safe("" if cell is None else str(cell)) for cell in cells)
         storage.write_text(self.leaderboard, text.getvalue())
 
 

@@ -17,9 +17,9 @@ from distrec.models.scorer import Histories
 from distrec.runs.outputs import output_file
 from distrec.scoring.blend import Blend
 from distrec.serving.audience import everyone
-from distrec.serving.similar import no_vectors
 from distrec.serving.output import write_table
 from distrec.serving.recommender import Recommender
+from distrec.serving.similar import no_vectors
 
 
 def export(model: Recommender, out: UPath) -> list[UPath]:

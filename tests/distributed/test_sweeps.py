@@ -4,7 +4,6 @@ import io
 import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -15,7 +14,7 @@ import distrec
 from distrec import DistrecError
 from distrec.runs.sweep import Sweep, Trial
 from tests.distributed.conftest import submit, until
-from tests.support import DISTREC, cli
+from tests.support import DISTREC, ROOT, cli
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
 SMALL = {"model.layers": [8], "finish.interest": 0}
@@ -133,7 +132,7 @@ def test_python_takes_rays_spaces_searchers_schedulers_and_callbacks(stars, tmp_
 
 def test_a_sweep_of_format_1_opens_resumes_and_extends(tmp_path):
     """Release 0.1 stored it, and its driver was killed during the third trial."""
-    shutil.copytree(Path(__file__).parent / "format-1", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "tests/stored/sweep-1", tmp_path, dirs_exist_ok=True)
     before = pd.DataFrame(distrec.info(out := tmp_path / "sweep")["leaderboard"]).set_index("trial")
     assert before["status"].sort_index().tolist() == ["finished", "finished", "running"]
     sweep = distrec.tune(tmp_path / "data", out, job=tmp_path / "sweep.yaml", trials=4, quiet=True)
