@@ -23,13 +23,20 @@ if TYPE_CHECKING:
 __all__ = ["DistrecError", "DivergedError", "blend", "info", "load", "prepare", "train", "tune"]
 
 
-def prepare(ratings: Any, out: Location, *, quiet: bool = False, **options: Any) -> dict[str, Any]:
-    """Make a dataset and describe it. `options` are those of `distrec prepare`, as keywords."""
+def prepare(
+    ratings: Any, out: Location, *, workers: Any = None, quiet: bool = False, **options: Any
+) -> dict[str, Any]:
+    """Make a dataset and describe it. `options` are those of `distrec prepare`, as keywords.
+
+    A Ray Dataset is prepared on its cluster, by as many workers as fit unless a number is given.
+    """
     from distrec.progress import Progress
+    from distrec.settings.compute import Compute
     from distrec.settings.data import Preparing
     from distrec.workflows import prepare
 
-    return info(prepare.prepare(ratings, out, Preparing.parse(options), Progress(quiet)).folder)
+    parsed, compute = Preparing.parse(options), Compute.parse({"workers": workers})
+    return info(prepare.prepare(ratings, out, parsed, compute, Progress(quiet)).folder)
 
 
 def train(

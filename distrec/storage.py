@@ -58,11 +58,20 @@ def may_write(folder: UPath) -> bool:
     if is_local(folder):
         return os.access(folder.path, os.W_OK)
     try:
-        (probe := folder / f".{uuid.uuid4().hex}{_PARTIAL}").write_bytes(b"")
-        probe.unlink()
+        with probe(folder):
+            return True
     except OSError:
         return False
-    return True
+
+
+@contextmanager
+def probe(folder: UPath) -> Iterator[UPath]:
+    """An empty file that is in the folder for a while."""
+    (file := folder / f".{uuid.uuid4().hex}{_PARTIAL}").write_bytes(b"")
+    try:
+        yield file
+    finally:
+        file.unlink()
 
 
 def make_folder(path: UPath) -> None:
@@ -177,6 +186,11 @@ def _version(info: dict[str, Any]) -> object:
 
 
 def copy(source: UPath, target: UPath) -> None:
+    if not is_local(source) and source.protocol == target.protocol:  # the store does it
+        _await_turn(target)
+        source.fs.cp_file(source.path, target.path)
+        _written[target] = time.monotonic()
+        return
     with fetched(source) as local, publishing(target) as draft:
         shutil.copyfile(local, draft)
 

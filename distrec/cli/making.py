@@ -26,12 +26,14 @@ compute_options = with_options("compute", Compute)
 
 @app.command()
 @preparing_options
-def prepare(ratings: Ratings, out: OutFolder, *, preparing: Given) -> None:
+@with_options("compute", Compute, ["workers"])
+def prepare(ratings: Ratings, out: OutFolder, *, preparing: Given, compute: Given) -> None:
     """Turn ratings into a dataset."""
     from distrec.progress import Progress
     from distrec.workflows import prepare
 
-    prepare.prepare(ratings, out, Preparing.parse(preparing, "--"), Progress())
+    options, where = Preparing.parse(preparing, "--"), Compute.parse(compute, "--")
+    prepare.prepare(ratings, out, options, where, Progress())
 
 
 @app.command()

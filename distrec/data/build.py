@@ -1,41 +1,37 @@
-"""Ratings to a dataset, out of core: group events by user, filter, split and write."""
+"""Ratings to a dataset, out of core: the order of the steps, whose pieces a pool runs."""
 
-import zlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from upath import UPath
 
 from distrec import storage
 from distrec.data import splits
 from distrec.data.catalogue import write_catalogue
 from distrec.data.dataset import BAD_ROWS, MANIFEST, Dataset, Manifest, digest, table_folder
-from distrec.data.feedback import pair_starts
 from distrec.data.intake import Intake
-from distrec.data.prefetch import ahead
+from distrec.data.pieces import Pieces
+from distrec.data.pool import Pool, drained
+from distrec.data.ranges import Masks, Steps, Summary
 from distrec.data.reading.events import EventReader
 from distrec.data.reading.finding import describe
 from distrec.data.reading.items import read_items
 from distrec.data.reading.ratings import BadRows
 from distrec.data.reading.remembered import Remembered
-from distrec.data.reading.values import NO_TIME
-from distrec.data.regroup import Spool, regroup, with_order
-from distrec.data.rows import Rows, Split
-from distrec.data.shards import write_parquet, write_shards
+from distrec.data.rows import Split
+from distrec.data.shards import publish, write_parquet
 from distrec.errors import DistrecError
 from distrec.progress import Progress
-from distrec.settings.data import Preparing
+from distrec.settings.data import SOURCES, Preparing
 
+MOST_EVENTS = 1_000_000  # of one user, beyond which their repeats are stored merged
 _START_UP_BYTES = 0.5e9  # the interpreter, its libraries and the id tables
 _BYTES_AN_ENTRY = 450  # all the copies that two threads hold of a range of entries
-Masks = dict[str, NDArray[np.bool_]]
-"""A flag for each user, as `rows`, and for each item, as `cols`."""
 
 
 def build_dataset(
@@ -43,196 +39,162 @@ def build_dataset(
     folder: UPath,
     options: Preparing,
     earlier: Remembered | None,
-    scratch: Path,
+    pool: Pool,
     progress: Progress,
 ) -> Dataset:
-    """Write a dataset to a local folder."""
+    """Nothing is written to the folder until all has been read and checked."""
     capacity = int((options.memory * 1e9 - _START_UP_BYTES) / _BYTES_AN_ENTRY)
     bad_rows = BadRows(
-        Path(folder.path, BAD_ROWS) if options.skip_bad_rows else None,
+        pool.scratch / BAD_ROWS if options.skip_bad_rows else None,
         "Fix the line, or pass --skip-bad-rows.",
     )
-    catalogue = None
+    catalogue = listed = None
     if options.items is not None:
         catalogue = read_items(options.items, options.items_encoding or options.encoding, bad_rows)
-    intake = Intake(EventReader(options, bad_rows, earlier), scratch)
+        listed = catalogue["id"].combine_chunks()
+    given = {Split.TRAIN: ratings, Split.VALID: options.valid, Split.TEST: options.test}
+    given = {split: source for split, source in given.items() if source is not None}
+    # The options travel with each piece, and these may be whole tables.
+    light = {name: True for name in SOURCES if getattr(options, name) is not None}
+    reader = EventReader(options.model_copy(update=light), bad_rows, earlier)
     with progress.task("reading", unit="ratings") as advance:
-        intake.read(ratings, catalogue, capacity // 2, advance)
+        intake = Intake(Pieces(reader, bad_rows, pool, capacity // 2, advance), given, listed)
     intake.dropped["bad rows"] += bad_rows.count
-    builder = _Builder(intake, catalogue, scratch)
-    with progress.task("sorting", int(intake.users.counts.sum()), "ratings") as advance:
-        builder.group(capacity, advance)
-    builder.filter()
-    with progress.task("writing", unit="ratings") as advance:
-        write_shards(table_folder(folder, "users"), ahead(builder.rows(advance)))
-    manifest = builder.finish(folder, describe(ratings))
+    builder = _Builder(intake, catalogue, progress)
+    manifest = builder.write(folder, builder.finished(capacity), describe(ratings), options)
+    if bad_rows.count:
+        storage.copy(UPath(pool.scratch, BAD_ROWS), folder / BAD_ROWS)
     storage.write_json(folder / MANIFEST, manifest.model_dump())
     return Dataset(folder)
 
 
 class _Builder:
-    def __init__(self, intake: Intake, catalogue: pa.Table | None, scratch: Path) -> None:
-        self.intake, self.catalogue, self.scratch = intake, catalogue, scratch
-        self.options, self.feedback, self.dropped = intake.options, intake.feedback, intake.dropped
-        self.ids = {"rows": intake.users.ids, "cols": intake.items.ids}
-        self.draws = splits.PairDraws(intake.users.ids, intake.items.ids, self.options.split_seed)
-        self.grouped = Spool(scratch / "grouped")
-        self.kept: Masks = {side: np.ones(len(ids), bool) for side, ids in self.ids.items()}
-        # The ratings of each user and item in each split, first as read and then as written.
-        self.counts = self._counted([])
-        self.events = 0
-        self.checksums: Counter[str] = Counter()
-        self.ranges: dict[str, list[Any]] = {"vals": [], "times": []}
+    def __init__(self, intake: Intake, catalogue: pa.Table | None, progress: Progress) -> None:
+        self.intake, self.catalogue, self.progress = intake, catalogue, progress
+        self.options, self.pool = intake.reader.options, intake.pool
+        self.ids = {side: numbering.ids for side, numbering in intake.sides.items()}
+        self.events = intake.sides["rows"].counts
+        draws = splits.PairDraws(self.ids["rows"], self.ids["cols"], self.options.split_seed)
+        everyone = {side: np.ones(len(ids), bool) for side, ids in self.ids.items()}
+        self.steps = Steps(
+            self.options,
+            intake.feedback,
+            intake.periods,
+            draws,
+            self.pool.put,
+            crowded=self.events > MOST_EVENTS,
+            kept=everyone,
+            present=everyone,
+        )
 
-    def group(self, capacity: int, advance: Callable[[int], None]) -> None:
-        """Spool each user's events, in order."""
-        counts, scratch = self.intake.users.counts, str(self.scratch)
-        for events in ahead(regroup(ahead(self.intake), counts, capacity, scratch, with_order)):
-            self.grouped.append({"ids": events.ids, "indptr": events.indptr, **events.columns})
-            splits.add_counts(self.feedback.by_first_split(events, self.dropped), self.counts)
-            advance(len(events.cols))
-        self.intake.spool.path.unlink()
+    def finished(self, capacity: int) -> Summary:
+        """Unless some ids may go, each range is sorted and finished in one step."""
+        options, folded = self.options, 0
+        with self.progress.task("sorting", int(self.events.sum()), "ratings") as advance:
+            ranges: list[Any] = self.intake.ranges(capacity, advance)
+        least = {"rows": options.min_user, "cols": options.min_item}
+        if max(least.values()) > 1 or options.drop_unseen or options.threshold is not None:
+            grouped = self._each("grouping", self.steps.group, drained(ranges))
+            ranges, folded = grouped.grouped, grouped.events
+            counts = self._filter(ranges, grouped.counts, least)
+            if options.drop_unseen:
+                counts = self._each("splitting", partial(self.steps.count, True), ranges).counts
+            self.steps = replace(self.steps, present=self._present(counts))
+        summary = self._each("writing", self.steps.finish, drained(ranges))
+        summary.events += folded
+        return summary
 
-    def filter(self) -> None:
-        """Drop users and items with too few ratings, until all that remain have enough."""
-        least = {"rows": self.options.min_user, "cols": self.options.min_item}
-        while True:
-            # Neither a test file nor a test period has a say in who is kept.
-            short = {
-                side: self.kept[side] & (self.counts[side][:, : Split.TEST].sum(1) < least[side])
-                for side in least
-                if least[side] > 1
-            }
-            if not any(mask.any() for mask in short.values()):
-                return
-            for side, mask in short.items():
-                self.kept[side] &= ~mask
-            self.counts = self._counted(self._kept(Counter()))
-
-    def rows(self, advance: Callable[[int], None]) -> Iterator[Rows]:
-        """The final rows. Ids with nothing left are dropped, and the rest numbered anew."""
-        if self.options.drop_unseen:
-            self.counts = self._counted(self._split(Counter()))
-        self.present = self._present()
-        numbers = {side: np.cumsum(mask, dtype=np.int32) - 1 for side, mask in self.present.items()}
-        self.counts = self._counted([])
-        for events in self._split(self.dropped):
-            counter = self.dropped if self.options.drop_unseen else Counter()
-            events = self._within(self.present, events, counter, "absent from train")
-            splits.add_counts(self.feedback.by_first_split(events), self.counts)
-            if len(events := self._renumbered(events, numbers)):
-                self._summarise(events)
-                yield events
-                advance(len(events.cols))
-
-    def finish(self, folder: UPath, source: str) -> Manifest:
-        """Write the id tables and the text, and describe the whole."""
-        intake, reader = self.intake, self.intake.reader
+    def write(self, folder: UPath, summary: Summary, source: str, options: Preparing) -> Manifest:
+        """Write the tables, and describe the whole."""
+        intake, reader, present = self.intake, self.intake.reader, self.steps.present
         users, items = (
-            splits.id_table(ids, self.counts[side]).filter(self.present[side])
+            splits.id_table(ids, summary.counts[side]).filter(present[side])
             for side, ids in self.ids.items()
         )
-        train, valid, test, _ = self.counts["rows"].sum(0).tolist()
-        self._check_enough(users, items, source)
+        if not (reader.goes_on and summary.vals):  # or else the earlier run brings the rest
+            self._check_enough(users, items, source)
         items, words, text_fingerprint = write_catalogue(
-            folder, items, self.catalogue, reader.titles(), self.options
+            folder, items, self.catalogue, reader.titles(), options
         )
+        publish(table_folder(folder, "users"), drained(summary.shards), self.pool.map)
         write_parquet(folder / "users.parquet", users)
         write_parquet(folder / "items.parquet", items)
-        vals, times = self.ranges["vals"], self.ranges["times"]
+        train, valid, test, _ = summary.counts["rows"].sum(0).tolist()
+        checksums = sorted((name, each.crc) for name, each in summary.checksums.items())
         return Manifest(
-            feedback="implicit" if self.feedback.implicit else "explicit",
+            feedback="implicit" if intake.feedback.implicit else "explicit",
             users=len(users),
             items=len(items),
-            known_users=self.present["rows"][: intake.users.known].sum(),
-            known_items=self.present["cols"][: intake.items.known].sum(),
-            events=self.events + intake.folded,
+            known_users=present["rows"][: intake.sides["rows"].known].sum(),
+            known_items=present["cols"][: intake.sides["cols"].known].sum(),
+            events=summary.events,
             ratings=train + valid + test,
             train=train,
             valid=valid,
             test=test,
-            test_from_file=self.options.test is not None,
+            test_from_file=options.test is not None,
             test_from=intake.periods.test_from,
             valid_in_test=intake.periods.valid_in_test,
-            lowest=float(str(min(vals))),
-            highest=float(str(max(vals))),
-            first_time=int(min(times)) if times else None,
-            last_time=int(max(times)) if times else None,
+            lowest=float(str(min(summary.vals))),
+            highest=float(str(max(summary.vals))),
+            first_time=int(min(summary.times)) if summary.times else None,
+            last_time=int(max(summary.times)) if summary.times else None,
             words=words,
             columns=reader.columns,
             reading=reader.remembered(),
-            dropped=dict(+self.dropped),
-            fingerprint=digest(sorted(self.checksums.items()), users["id"], items["id"]),
+            dropped=dict(+intake.dropped),
+            fingerprint=digest(checksums, users["id"], items["id"]),
             text_fingerprint=text_fingerprint,
-            options=self.options.model_dump(
-                exclude={"valid", "test", "items", "memory", "scratch"}
-            ),
+            options=self.options.model_dump(exclude={*SOURCES, "memory", "scratch"}),
         )
 
-    def _kept(self, dropped: Counter[str]) -> Iterator[Rows]:
-        for spooled in ahead(self.grouped):
-            events = Rows(spooled.pop("ids"), spooled.pop("indptr"), spooled)
-            yield self._within(self.kept, events, dropped, "of users or items with too few")
+    def _each(self, label: str, step: Callable[[Any], Summary], ranges: Iterable[Any]) -> Summary:
+        total = Summary(splits.no_counts(*map(len, self.ids.values())))
+        with self.progress.task(label, len(self.events), "users") as advance:
+            for summary in self.pool.map(step, ranges):
+                total.add(summary)
+                advance(len(summary.counts["rows"]))
+        self.intake.dropped.update(total.dropped)
+        return total
 
-    def _split(self, dropped: Counter[str]) -> Iterator[Rows]:
-        for events in self._kept(dropped):
-            periods = self.intake.periods
-            splits.split_by_pair(events, self.feedback, self.draws, self.options, periods)
-            yield events
+    def _filter(
+        self, ranges: list[Any], counts: splits.Counts, least: dict[str, int]
+    ) -> splits.Counts:
+        """Drop users and items with too few ratings, until all that remain have enough."""
+        while True:
+            # Neither a test file nor a test period has a say in who is kept.
+            kept = {
+                side: mask
+                & (counts[side][:, : Split.TEST].sum(1) >= least[side] * (least[side] > 1))
+                for side, mask in self.steps.kept.items()
+            }
+            if all((kept[side] == self.steps.kept[side]).all() for side in kept):
+                return counts
+            self.steps = replace(self.steps, kept=kept)
+            counts = self._each("filtering", partial(self.steps.count, False), ranges).counts
 
-    def _present(self) -> Masks:
-        needed = slice(Split.VALID if self.options.drop_unseen else Split.PASSED)
-        present = {side: counts[:, needed].sum(1) > 0 for side, counts in self.counts.items()}
+    def _present(self, counts: splits.Counts) -> Masks:
+        needed, kept = (
+            slice(Split.VALID if self.options.drop_unseen else Split.PASSED),
+            self.steps.kept,
+        )
+        present = {side: each[:, needed].sum(1) > 0 for side, each in counts.items()}
         if not self.options.drop_unseen:  # a user who liked nothing still has items to be spared
-            present["rows"] |= self.counts["rows"][:, Split.PASSED] > 0
+            present["rows"] |= counts["rows"][:, Split.PASSED] > 0
             if self.intake.periods.test_from is not None:  # or the test period would decide
-                for side, numbering in ("rows", self.intake.users), ("cols", self.intake.items):
-                    present[side][: numbering.known] = self.kept[side][: numbering.known]
+                for side, numbering in self.intake.sides.items():
+                    present[side][: numbering.known] = kept[side][: numbering.known]
         if self.catalogue is not None:
             listed = pc.is_in(self.ids["cols"], self.catalogue["id"].cast(pa.large_string()))
-            present["cols"] |= listed.to_numpy(zero_copy_only=False) & self.kept["cols"]
+            present["cols"] |= listed.to_numpy(zero_copy_only=False) & kept["cols"]
         return present
-
-    def _within(self, masks: Masks, events: Rows, dropped: Counter[str], cause: str) -> Rows:
-        if all(mask.all() for mask in masks.values()):
-            return events
-        keep = np.repeat(masks["rows"][events.ids], events.counts) & masks["cols"][events.cols]
-        dropped[cause] += int((~keep & pair_starts(events)).sum())
-        return events.where(keep)
-
-    def _renumbered(self, events: Rows, numbers: dict[str, NDArray[np.int32]]) -> Rows:
-        if all(mask.all() for mask in self.present.values()):
-            return events
-        events = events.take(np.flatnonzero(self.present["rows"][events.ids]))
-        columns = events.columns | {"cols": numbers["cols"][events.cols]}
-        return Rows(numbers["rows"][events.ids], events.indptr, columns)
-
-    def _counted(self, parts: Iterable[Rows]) -> splits.Counts:
-        counts = splits.no_counts(*map(len, self.ids.values()))
-        for events in parts:
-            splits.add_counts(self.feedback.by_first_split(events), counts)
-        return counts
-
-    def _summarise(self, events: Rows) -> None:
-        pairs = self.feedback.by_first_split(events)
-        self.events += len(self.feedback.liked(events).cols)
-        # Under a split by time, a pair's later events are learned from too.
-        for name, column in (events if self.options.split == "time" else pairs).entries().items():
-            if name != "order":
-                self.checksums[name] = zlib.crc32(
-                    np.ascontiguousarray(column).data, self.checksums[name]
-                )
-        found = {"vals": pairs.vals[pairs.splits < Split.TEST]}
-        if "times" in events.columns:
-            found["times"] = events.columns["times"][events.columns["times"] != NO_TIME]
-        for name, column in found.items():
-            self.ranges[name] += [column.min(), column.max()] if len(column) else []
 
     def _check_enough(self, users: pa.Table, items: pa.Table, source: str) -> None:
         for name, table in ("user", users), ("item", items):
             trained = np.count_nonzero(table["train"])
             if trained < 2:
-                causes = ", ".join(f"{n:,} {cause}" for cause, n in (+self.dropped).items())
+                dropped = +self.intake.dropped
+                causes = ", ".join(f"{n:,} {cause}" for cause, n in dropped.items())
                 raise DistrecError(
                     f"{source} leaves {'one' if trained else 'no'} {name} to train on, and a "
                     f"recommender needs at least two.{f' Left out: {causes}.' if causes else ''}"

@@ -150,7 +150,7 @@ class Dataset:
         events = self.table("users")
         counts = self.counts("items", Split.TEST) * -(-events.entries // self.manifest.ratings)
         untimed = (events.read(shard, timed=False) for shard in range(len(events)))
-        write_shards(folder, regroup(map(flipped, untimed), counts, _TRANSPOSE_ENTRIES, None))
+        write_shards(folder, regroup(map(flipped, untimed), counts, _TRANSPOSE_ENTRIES))
 
 
 def table_folder(dataset: UPath, name: TableName) -> UPath:

@@ -1,8 +1,9 @@
-"""The first pass of `prepare`: read the sources once, number the ids, and spool the entries."""
+"""The first steps of `prepare`: read the sources once, number the ids, and scatter the events."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,39 +11,36 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distrec.data.feedback import Feedback
-from distrec.data.prefetch import ahead
-from distrec.data.reading.events import EventReader
+from distrec.data.pieces import Batch, Pieces, Tally
+from distrec.data.pool import Put, Stored, drained
 from distrec.data.reading.finding import describe
-from distrec.data.reading.ratings import joined
-from distrec.data.regroup import Spool, sorted_events
-from distrec.data.rows import Entries, Split, concat_entries, take_entries
+from distrec.data.regroup import Range, Scattered, gather, range_bounds, scatter
+from distrec.data.rows import Entries, Split, take_entries
 from distrec.data.splits import Periods
 from distrec.errors import DistrecError
 
 MOST_IDS = 2**31 - 2
-MOST_EVENTS = 1_000_000  # of one user, beyond which their repeats are stored merged
+Numbers = dict[str, NDArray[np.int32]]
+"""A number for each user, as `rows`, and for each item, as `cols`."""
 
 
 class Numbering:
-    """Numbers text ids in the order in which they come, and counts them."""
+    """Numbers text ids in the order in which they come, and counts their events."""
 
     def __init__(self) -> None:
         self.ids = pa.array([], pa.large_string())
         self.counts = np.zeros(0, np.int64)
         self.known = 0  # once sorted: how many come before those of the test period alone
 
-    def add(self, ids: pa.ChunkedArray) -> NDArray[np.int32]:
-        known = len(self.ids)
-        if known + len(ids) > MOST_IDS:
+    def add(self, tallies: list[Tally]) -> list[NDArray[np.int32]]:
+        ids, counts = zip((self.ids, self.counts), *tallies, strict=True)
+        ends = np.cumsum([len(each) for each in ids])
+        if ends[-1] > MOST_IDS:
             raise DistrecError(f"There are more users or items than the limit of {MOST_IDS:,}.")
-        encoded = pa.concat_arrays(
-            [self.ids, *ids.cast(pa.large_string()).chunks]
-        ).dictionary_encode()
-        numbers = encoded.indices.to_numpy()[known:]
-        counts = np.bincount(numbers, minlength=len(encoded.dictionary))
-        counts[:known] += self.counts
-        self.ids, self.counts = encoded.dictionary, counts
-        return numbers
+        encoded = pa.concat_arrays(ids).dictionary_encode()
+        self.ids, numbers = encoded.dictionary, encoded.indices.to_numpy()
+        self.counts = np.bincount(numbers, np.concatenate(counts)).astype(np.int64)
+        return np.split(numbers, ends[:-1])[1:]
 
     def sort(self, known: NDArray[np.bool_]) -> NDArray[np.int32]:
         """Put the known ids in order, and then the rest. Returns the new number of each old one."""
@@ -52,98 +50,119 @@ class Numbering:
         return np.argsort(order).astype(np.int32)
 
 
+class _Numbered(NamedTuple):
+    split: Split
+    events: Stored[Entries]
+    numbers: Stored[Numbers]  # of the batch's own ids
+
+
 class Intake:
     """Every event of the sources, with users and items numbered in the order of their ids.
 
     Those that only a test period has come last, so that no model's shape depends on that period.
     """
 
-    def __init__(self, reader: EventReader, scratch: Path) -> None:
-        self.reader, self.options, self.dropped = reader, reader.options, reader.dropped
-        self.folded = 0  # the repeats that were merged, of users with too many events
-        self.users, self.items = Numbering(), Numbering()
-        self.spool = Spool(scratch / "events")
-
-    def read(
-        self, ratings: Any, catalogue: pa.Table | None, batch: int, advance: Callable[[int], None]
-    ) -> None:
-        given = {
-            Split.TRAIN: ratings,
-            Split.VALID: self.options.valid,
-            Split.TEST: self.options.test,
-        }
-
-        def size() -> int:
-            """No smaller than the id tables, so that numbering takes linear time."""
-            return max(batch, len(self.users.ids), len(self.items.ids))
-
-        for split, source in given.items():
-            if source is None:
-                continue
-            for table in ahead(joined(self.reader.read(source), size)):
-                self.spool.append({
-                    "rows": self.users.add(table["user"]),
-                    "cols": self.items.add(table["item"]),
-                    "vals": table["value"].to_numpy(),
-                    "splits": np.full(len(table), split, np.int8),
-                    "times": table["time"].to_numpy(),
-                })  # fmt: skip
-                advance(len(table))
-        if not len(self.users.ids):
-            raise DistrecError(f"{describe(ratings)} has no ratings between --since and --until.")
+    def __init__(self, pieces: Pieces, given: Mapping[Split, Any], listed: pa.Array | None) -> None:
+        self.reader, self.pool, self.dropped = pieces.reader, pieces.pool, pieces.reader.dropped
+        self.sides = {"rows": Numbering(), "cols": Numbering()}
+        self.batches = [
+            batch
+            for split, source in given.items()
+            for batch in self._numbered(split, pieces.read(source))
+        ]
+        self.reader.refuse_unused()
+        if not self.batches:
+            source = describe(given[Split.TRAIN])
+            raise DistrecError(f"{source} has no ratings between --since and --until.")
         remembered = self.reader.remembered()
         self.feedback = Feedback(remembered.feedback == "implicit", remembered.threshold)
-        self.periods = Periods.of(
-            self.options, lambda: (e["times"][e["splits"] == Split.TRAIN] for e in self.spool)
-        )
-        listed = np.zeros(0, np.int32) if catalogue is None else self.items.add(catalogue["id"])
-        users, items = self._known()
-        items[listed] = True
-        self._user_numbers, self._item_numbers = self.users.sort(users), self.items.sort(items)
+        self.periods = Periods.of(self.reader.options, self._times)
+        extra = [] if listed is None else [(listed.cast(pa.large_string()), np.zeros(len(listed)))]
+        in_catalogue, known = self.sides["cols"].add(extra), self._known()
+        for numbers in in_catalogue:
+            known["cols"][numbers] = True
+        self.numbers = {side: each.sort(known[side]) for side, each in self.sides.items()}
 
-    def __iter__(self) -> Iterator[Entries]:
-        """The events, with any split by time. Those of users who have too many come last."""
-        crowded = self.users.counts > MOST_EVENTS
-        held: list[Entries] = []
-        for entries in self.spool:
-            entries["rows"] = self._user_numbers[entries["rows"]]
-            entries["cols"] = self._item_numbers[entries["cols"]]
-            self.periods.apply(entries)
-            if "time" not in self.reader.columns:
-                del entries["times"]
-            entries = self._meaningful(entries)
-            if crowded.any():
-                theirs = crowded[entries["rows"]]
-                held = [self._folded(concat_entries([*held, take_entries(entries, theirs)]))]
-                entries = take_entries(entries, ~theirs)
-            yield entries
-        self.dropped["repeats"] += self.folded
-        yield from held
+    def ranges(self, capacity: int, advance: Callable[[int], None]) -> list[Range]:
+        """The events by range of users, with any split by time."""
+        bounds = range_bounds(self.sides["rows"].counts, capacity)
+        threshold = None if self.reader.options.test is None else self.feedback.threshold
+        timed = "time" in self.reader.columns
+        send = _Sender(self.numbers, self.periods, timed, threshold, bounds, self.pool.put)
 
-    def _known(self) -> list[NDArray[np.bool_]]:
+        def scattered() -> Iterator[Scattered]:
+            for parts, size, disliked in self.pool.map(send, drained(self.batches)):
+                self.dropped["below the threshold"] += disliked
+                advance(size)
+                yield parts
+
+        return gather(bounds, scattered())
+
+    def _numbered(self, split: Split, batches: Iterable[Batch]) -> Iterator[_Numbered]:
+        for group in self._groups(batches):
+            numbers = [
+                each.add([ids[side] for _, ids in group]) for side, each in self.sides.items()
+            ]
+            for (batch, _), rows, cols in zip(group, *numbers, strict=True):
+                yield _Numbered(split, batch.events, self.pool.put({"rows": rows, "cols": cols}))
+
+    def _groups(self, batches: Iterable[Batch]) -> Iterator[list[tuple[Batch, dict[str, Tally]]]]:
+        """Each has as many ids as the tables do, so that numbering takes linear time."""
+        group, size = [], 0
+        for batch in batches:
+            group.append((batch, ids := batch.ids()))
+            size += sum(len(counts) for _, counts in ids.values())
+            if size >= sum(len(each.ids) for each in self.sides.values()):
+                yield group
+                group, size = [], 0
+        if group:
+            yield group
+
+    def _times(self, call: Callable[[NDArray[np.int64]], Any]) -> Iterator[Any]:
+        train = [batch.events for batch in self.batches if batch.split == Split.TRAIN]
+        return self.pool.map(lambda events: call(events()["times"]), train)
+
+    def _known(self) -> dict[str, NDArray[np.bool_]]:
         """The users and the items that have an event before any test period."""
         start = None if self.periods.valid_in_test else self.periods.test_from
-        users, items = (np.full(len(each.ids), start is None) for each in (self.users, self.items))
-        for entries in () if start is None else self.spool:
-            early = entries["times"] < start
-            users[entries["rows"][early]] = items[entries["cols"][early]] = True
-        return [users, items]
+        known = {side: np.full(len(each.ids), start is None) for side, each in self.sides.items()}
+        for early in () if start is None else self.pool.map(partial(_early, start), self.batches):
+            for side, numbers in early.items():
+                known[side][numbers] = True
+        return known
 
-    def _meaningful(self, entries: Entries) -> Entries:
-        """Without counts of 0, or a test file's disliked items, which nothing needs to hide."""
-        threshold = self.feedback.threshold
-        if self.feedback.adds_up:
-            cause, idle = "counts of 0", entries["vals"] == 0
-        elif threshold is not None and self.options.test is not None:
-            cause = "below the threshold"
-            idle = (entries["vals"] < np.float32(threshold)) & (entries["splits"] == Split.TEST)
-        else:
-            return entries
-        self.dropped[cause] += int(idle.sum())
-        return take_entries(entries, ~idle) if idle.any() else entries
 
-    def _folded(self, entries: Entries) -> Entries:
-        events = sorted_events(entries, 0, len(self.users.ids))
-        merged = concat_entries([self.feedback.merged(events.only(s)).entries() for s in Split])
-        self.folded += len(entries["rows"]) - len(merged["rows"])
-        return merged
+def _early(start: int, batch: _Numbered) -> Numbers:
+    events = batch.events()
+    early = events["times"] < start
+    return {
+        side: numbers[np.bincount(events[side][early], minlength=len(numbers)) > 0]
+        for side, numbers in batch.numbers().items()
+    }
+
+
+@dataclass(frozen=True)
+class _Sender:
+    """`threshold` leaves out a test file's disliked items, which nothing needs to hide."""
+
+    numbers: Numbers
+    periods: Periods
+    timed: bool
+    threshold: float | None
+    bounds: list[int]
+    put: Put
+
+    def __call__(self, batch: _Numbered) -> tuple[Scattered, int, int]:
+        """Also gives the batch's size, and the number that were left out."""
+        stored = batch.events()
+        size = len(stored["vals"])
+        events = {
+            side: self.numbers[side][own][stored[side]] for side, own in batch.numbers().items()
+        }
+        events |= {"vals": stored["vals"], "splits": np.full(size, batch.split, np.int8)}
+        events |= {"times": stored["times"]} if self.timed else {}
+        self.periods.apply(events)
+        if self.threshold is not None:
+            liked = events["vals"] >= np.float32(self.threshold)
+            events = take_entries(events, liked | (events["splits"] != Split.TEST))
+        return scatter(self.bounds, self.put, events), size, size - len(events["vals"])

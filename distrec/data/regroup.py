@@ -1,67 +1,66 @@
-"""Group more entries than fit in memory by row, through scratch files."""
+"""Group more entries than fit in memory by row: scatter them to ranges of rows, and sort each."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distrec.data.feedback import pair_starts
+from distrec.data.pool import Pool, Put, Stored, drained
 from distrec.data.rows import Entries, Rows, concat_entries, take_entries
 from distrec.data.shards import cut
 
+_NOWHERE = -1  # a range with no entry, which stands in for any other that gets none
+Scattered = dict[int, Stored[Entries]]
+"""A batch's entries, by the number of their range."""
 
-class Spool:
-    """Batches of entries in a scratch file, which can be read back any number of times."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.names: list[str] = []
-        self.batches = 0
+class Range(NamedTuple):
+    """The entries of rows `start` to `stop`, in the order of their arrival."""
 
-    def append(self, entries: Entries) -> None:
-        self.names = self.names or list(entries)
-        with self.path.open("ab") as file:
-            for name in self.names:
-                np.save(file, entries[name])
-        self.batches += 1
+    start: int
+    stop: int
+    parts: list[Stored[Entries]]
 
-    def __iter__(self) -> Iterator[Entries]:
-        if self.batches:
-            with self.path.open("rb") as file:
-                for _ in range(self.batches):
-                    yield {name: np.load(file) for name in self.names}
+
+def range_bounds(counts: NDArray[np.integer], capacity: int) -> list[int]:
+    """`counts` estimates each row's entries, and a range holds about `capacity` in all."""
+    return cut(counts, int(counts.sum()) // capacity + 1)
+
+
+def scatter(bounds: list[int], put: Put, batch: Entries) -> Scattered:
+    numbers = np.arange(len(bounds) - 1, dtype=np.min_scalar_type(len(bounds)))
+    ranges = np.repeat(numbers, np.diff(bounds))[batch["rows"]]
+    order = np.argsort(ranges, kind="stable")  # small keys sort by radix
+    ends = np.searchsorted(ranges[order], numbers, side="right").tolist()
+    spans = {at: order[slice(*span)] for at, span in enumerate(pairwise([0, *ends]))}
+    spans = {at: span for at, span in spans.items() if len(span)} | {_NOWHERE: order[:0]}
+    return {at: put(take_entries(batch, span)) for at, span in spans.items()}
+
+
+def gather(bounds: list[int], batches: Iterable[Scattered]) -> list[Range]:
+    parts: dict[int, list[Stored[Entries]]] = {}
+    for batch in batches:
+        for at, part in batch.items():
+            parts.setdefault(at, []).append(part)
+    nothing = parts[_NOWHERE][:1]
+    return [Range(*span, parts.get(at, nothing)) for at, span in enumerate(pairwise(bounds))]
 
 
 def regroup(
-    batches: Iterable[Entries],
-    counts: NDArray[np.integer],
-    capacity: int,
-    scratch: str | None,
-    mark: Callable[[Entries], Entries] = lambda entries: entries,
+    batches: Iterable[Entries], counts: NDArray[np.integer], capacity: int
 ) -> Iterator[Rows]:
-    """Yield consecutive ranges of rows, as `sorted_events`.
-
-    `counts` estimates each row's entries, and a range holds about `capacity` entries in all.
-    `mark` sees a range's entries in the order of their arrival.
-    """
-    bounds = cut(counts, int(counts.sum()) // capacity + 1)
-    bucket_of = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-    bucket_of = bucket_of.astype(np.min_scalar_type(len(bounds)))  # small keys sort by radix
-    with tempfile.TemporaryDirectory(prefix="distrec-", dir=scratch) as folder:
-        spools = [Spool(Path(folder, str(start))) for start in bounds[:-1]]
-        for batch in batches:
-            buckets = bucket_of[batch["rows"]]
-            ordered = take_entries(batch, np.argsort(buckets, kind="stable"))
-            ends = np.cumsum(np.bincount(buckets, minlength=len(spools))).tolist()
-            for spool, (start, stop) in zip(spools, pairwise([0, *ends]), strict=True):
-                if stop > start or not spool.batches:
-                    spool.append(take_entries(ordered, slice(start, stop)))
-        for spool, (start, stop) in zip(spools, pairwise(bounds), strict=True):
-            yield sorted_events(mark(concat_entries(list(spool))), start, stop)
-            spool.path.unlink()
+    """All of that in this process. Yields consecutive ranges of rows, as `sorted_events`."""
+    bounds = range_bounds(counts, capacity)
+    with tempfile.TemporaryDirectory(prefix="distrec-") as scratch, Pool(Path(scratch)) as pool:
+        scattered = pool.map(partial(scatter, bounds, pool.put), batches)
+        for start, stop, parts in drained(gather(bounds, scattered)):
+            yield sorted_events(concat_entries([part() for part in parts]), start, stop)
 
 
 def sorted_events(entries: Entries, start: int, stop: int) -> Rows:

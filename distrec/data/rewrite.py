@@ -25,7 +25,9 @@ def recut(data: Dataset, folder: UPath) -> Dataset:
     """A split by time that validated on its test period, as `--split time` cuts it."""
     events, start = data.table("users"), data.validated_period
     share = data.manifest.options["valid_share"]
-    periods = splits.Periods.before(lambda: (r.columns["times"] for r in events), start, share)
+    periods = splits.Periods.before(
+        lambda call: (call(r.columns["times"]) for r in events), start, share
+    )
     known = {"users": np.zeros(len(data.users), bool), "items": data.items["words"].to_numpy() > 0}
     for rows in events:
         early = rows.where(rows.columns["times"] < start)

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, reduce
-from itertools import pairwise
-from typing import Any
+from functools import cached_property, partial, reduce
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from upath import UPath
 
 from distrec import storage
+from distrec.data.pool import Put, Stored
 from distrec.data.rows import Rows
 
 SHARD_ENTRIES = 1 << 20
@@ -103,27 +104,50 @@ class Shards:
             yield parquet
 
 
+class Encoded(NamedTuple):
+    """A shard that is yet to get its number."""
+
+    rows: int
+    entries: int
+    content: Stored[pa.Buffer]
+
+
+def encode(rows: Rows, put: Put = lambda value: lambda: value) -> Iterator[Encoded]:
+    """Rows as shards of about equal numbers of entries."""
+    pieces = max(1, round((len(rows.cols) + len(rows)) / SHARD_ENTRIES))
+    for start, stop in pairwise(cut(rows.counts, pieces)):
+        shard, file = rows.slice(start, stop), pa.BufferOutputStream()
+        pq.write_table(
+            shard.to_arrow(),
+            file,
+            row_group_size=_GROUP_ROWS,
+            compression="none",  # these encodings pack as tightly, in less time
+            use_dictionary=["vals.list.element"],
+            column_encoding=dict.fromkeys(_INTEGERS, "DELTA_BINARY_PACKED"),
+            write_batch_size=1 << 16,
+            write_statistics=["row"],
+            write_page_checksum=True,
+        )
+        yield Encoded(len(shard), len(shard.cols), put(file.getvalue()))
+
+
+def publish(folder: UPath, shards: Iterable[Encoded], each: Callable[..., Iterable] = map) -> None:
+    """Write a table of consecutive shards. `each` is a `map`."""
+    sizes = list(each(partial(_write_shard, folder), enumerate(shards)))
+    bounds = list(accumulate((rows for rows, _ in sizes), initial=0))
+    storage.write_json(folder / _INDEX, {"bounds": bounds, "entries": sum(n for _, n in sizes)})
+
+
 def write_shards(folder: UPath, parts: Iterable[Rows]) -> None:
-    """Write consecutive runs of rows as shards of about equal numbers of entries."""
-    bounds, entries = [0], 0
-    for rows in parts:
-        pieces = max(1, round((len(rows.cols) + len(rows)) / SHARD_ENTRIES))
-        for start, stop in pairwise(cut(rows.counts, pieces)):
-            with storage.publishing(_shard_path(folder, len(bounds) - 1)) as draft:
-                pq.write_table(
-                    rows.slice(start, stop).to_arrow(),
-                    draft,
-                    row_group_size=_GROUP_ROWS,
-                    compression="none",  # these encodings pack as tightly, in less time
-                    use_dictionary=["vals.list.element"],
-                    column_encoding=dict.fromkeys(_INTEGERS, "DELTA_BINARY_PACKED"),
-                    write_batch_size=1 << 16,
-                    write_statistics=["row"],
-                    write_page_checksum=True,
-                )
-            bounds.append(bounds[-1] + stop - start)
-        entries += len(rows.cols)
-    storage.write_json(folder / _INDEX, {"bounds": bounds, "entries": entries})
+    """Write a table of consecutive runs of rows."""
+    publish(folder, chain.from_iterable(map(encode, parts)))
+
+
+def _write_shard(folder: UPath, numbered: tuple[int, Encoded]) -> tuple[int, int]:
+    number, shard = numbered
+    with storage.publishing(_shard_path(folder, number)) as draft:
+        draft.write_bytes(shard.content())
+    return shard.rows, shard.entries
 
 
 def cut(counts: NDArray[np.integer], pieces: int) -> list[int]:

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, Self
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,8 @@ from distrec.data.rows import Entries, Rows, Split
 from distrec.settings.data import Preparing
 
 _TIME_BINS = 1 << 16
-Times = Callable[[], Iterable[NDArray[np.int64]]]
-"""Gives the times of all events, a batch at a time, as often as it is called."""
+Times = Callable[[Callable[[NDArray[np.int64]], Any]], Iterable[Any]]
+"""Maps a function over the times of all events, a batch at a time, wherever those are."""
 Counts = dict[str, NDArray[np.int64]]
 """The ratings [ids, splits] of each user, as `rows`, and of each item, as `cols`."""
 
@@ -60,10 +61,10 @@ class Periods(NamedTuple):
     def before(cls, times: Times, test_from: int | None, share: float) -> Self:
         """Validation is the last `share` of what precedes test, unless nothing precedes that."""
 
-        def early() -> Iterable[NDArray[np.int64]]:
-            return times() if test_from is None else (each[each < test_from] for each in times())
+        def early(call: Callable[[NDArray[np.int64]], Any]) -> Iterable[Any]:
+            return times(call if test_from is None else lambda each: call(each[each < test_from]))
 
-        first = min((each.min() for each in early() if len(each)), default=None)
+        first = min((span[0] for span in early(_span) if span), default=None)
         start = None if first is None else time_cutoff(early, share)
         return cls(None if start == first else start, test_from)
 
@@ -114,17 +115,25 @@ def id_table(ids: pa.Array, counts: NDArray[np.int64]) -> pa.Table:
 
 def time_cutoff(times: Times, share: float) -> int:
     """The time at which the last `share` of the events starts, found in a few passes."""
-    spans = np.array([(t.min(), t.max(), len(t)) for t in times() if len(t)])
+    spans = np.array([span for span in times(_span) if span])
     low, high = int(spans[:, 0].min()), int(spans[:, 1].max())
     before = min(round(spans[:, 2].sum() * (1 - share)), spans[:, 2].sum() - 1)
     while low < high:
         width = (high - low) // _TIME_BINS + 1
-        inside = (t[(t >= low) & (t <= high)] for t in times())
-        counts = np.sum([np.bincount((t - low) // width, minlength=_TIME_BINS) for t in inside], 0)
+        counts = reduce(np.add, times(partial(_histogram, low, high, width)))
         at = int(np.searchsorted(np.cumsum(counts), before, side="right"))
         before -= counts[:at].sum()
         low, high = low + at * width, low + (at + 1) * width - 1
     return low
+
+
+def _span(times: NDArray[np.int64]) -> tuple[int, int, int] | None:
+    return (times.min(), times.max(), len(times)) if len(times) else None
+
+
+def _histogram(low: int, high: int, width: int, times: NDArray[np.int64]) -> NDArray[np.int64]:
+    inside = times[(times >= low) & (times <= high)]
+    return np.bincount((inside - low) // width, minlength=_TIME_BINS)
 
 
 def _hashed(ids: pa.Array, side: bytes, seed: int) -> NDArray[np.uint64]:

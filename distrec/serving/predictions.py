@@ -23,7 +23,7 @@ _BATCH_PAIRS = 1 << 21  # a user is encoded once for each batch that they are in
 
 
 def pair_batches(model: "Recommender", pairs: Any, reader: LaterReader) -> Iterator[pa.Table]:
-    return joined(reader.pairs(pairs, bool(model.blend.weights.timed)), lambda: _BATCH_PAIRS)
+    return joined(reader.pairs(pairs, bool(model.blend.weights.timed)), _BATCH_PAIRS)
 
 
 def predict(

@@ -14,6 +14,7 @@ NETFLIX_SPLITS = {
     "netflix-6m": ("2005-06-01", "2005-12-01", "2005-12-31"),
     "netflix-3m": ("2005-09-01", "2005-12-01", "2005-12-31"),
 }
+SOURCES = "valid", "test", "items"  # the options that name more files or tables
 
 
 class Reading(Settings):

@@ -1,9 +1,11 @@
 """`prepare`: from the user's files to a dataset folder that appears only when it is whole."""
 
+import sys
 import tempfile
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +14,35 @@ from upath import UPath
 from distrec import storage
 from distrec.data.build import build_dataset
 from distrec.data.dataset import BAD_ROWS, Dataset, Manifest
+from distrec.data.pool import Pool
+from distrec.data.reading.finding import files_of
 from distrec.data.reading.remembered import Remembered
 from distrec.data.reading.values import day
 from distrec.data.rewrite import recut
 from distrec.errors import DistrecError
 from distrec.progress import Progress
 from distrec.settings.base import spelt
-from distrec.settings.data import Preparing
+from distrec.settings.compute import Compute
+from distrec.settings.data import SOURCES, Preparing
 from distrec.workflows.guards import claimed
 from distrec.workflows.stopping import on_sigterm
 
+_STAGED = ".prepared.partial"  # where a cluster prepares for a run or sweep, inside its folder
 
-def prepare(ratings: Any, out: storage.Location, options: Preparing, progress: Progress) -> Dataset:
+
+def prepare(
+    ratings: Any, out: storage.Location, options: Preparing, compute: Compute, progress: Progress
+) -> Dataset:
     inputs = ratings, options.valid, options.test, options.items
-    with (
-        on_sigterm(),
-        claimed(out, inputs) as folder,
-        prepared(ratings, options, progress) as dataset,
-    ):
-        return dataset.copy_to(folder)
+    with on_sigterm(), claimed(out, inputs) as folder:
+        if not (compute.workers or _has_ray_dataset(inputs)):
+            return _build(ratings, folder, options, None, progress)
+        from distrec.distributed.cluster import connected
+
+        with connected():
+            width = _workers(compute, progress)
+            _check_visible(inputs, folder)
+            return _build(ratings, folder, options, None, progress, width)
 
 
 @contextmanager
@@ -40,6 +52,9 @@ def dataset_from(
     implied: Mapping[str, Any],
     progress: Progress,
     earlier: Remembered | None = None,
+    *,
+    out: UPath,
+    on_cluster: bool,
 ) -> Iterator[tuple[Dataset, bool]]:
     """A dataset as it is, or ratings prepared. Also whether training can use it in place.
 
@@ -58,23 +73,83 @@ def dataset_from(
                 yield recut(dataset, folder), False
         else:
             yield dataset, storage.may_write(dataset.folder)
-    else:
-        with prepared(
-            source, Preparing.parse({**implied, **options}, "--"), progress, earlier
-        ) as dataset:
-            yield dataset, False
+        return
+    parsed, width = Preparing.parse({**implied, **options}, "--"), None
+    inputs = source, parsed.valid, parsed.test, parsed.items
+    with ExitStack() as stack:
+        if on_cluster or _has_ray_dataset(inputs):
+            try:
+                width = _workers(Compute(), progress)
+                _check_visible(inputs, out)
+            except DistrecError:
+                if _has_ray_dataset(inputs):
+                    raise
+                progress.note("Not every node sees the files, so they are prepared here.")
+                width = None
+        if width:
+            storage.remove(folder := out / _STAGED)
+            stack.callback(storage.remove, folder)
+        else:
+            folder = stack.enter_context(scratch_folder(parsed.scratch))
+        yield _build(source, folder, parsed, earlier, progress, width), False
 
 
-@contextmanager
-def prepared(
-    ratings: Any, options: Preparing, progress: Progress, earlier: Remembered | None = None
-) -> Iterator[Dataset]:
-    """The ratings as a dataset in the scratch folder."""
-    with scratch_folder(options.scratch) as folder:
-        with scratch_folder(folder.path) as scratch:
-            dataset = build_dataset(ratings, folder, options, earlier, Path(scratch.path), progress)
-        progress.note(summary(dataset.manifest))
-        yield dataset
+def _build(
+    ratings: Any,
+    folder: UPath,
+    options: Preparing,
+    earlier: Remembered | None,
+    progress: Progress,
+    workers: int | None = None,
+) -> Dataset:
+    kind: Callable[[Path], Pool] = Pool
+    if workers:
+        from distrec.distributed.prepare import RayPool
+
+        progress.note(f"Preparing on {workers} Ray worker(s).")
+        kind, ratings = partial(RayPool, width=workers), _as_sources(ratings)
+        more = {name: _as_sources(getattr(options, name)) for name in SOURCES}
+        options = options.model_copy(update={k: v for k, v in more.items() if v is not None})
+    with scratch_folder(options.scratch) as scratch, kind(Path(scratch.path)) as pool:
+        dataset = build_dataset(ratings, folder, options, earlier, pool, progress)
+    progress.note(summary(dataset.manifest))
+    return dataset
+
+
+def _workers(compute: Compute, progress: Progress) -> int:
+    """Each is one CPU. Unless a number is asked for, all that the cluster has."""
+    from distrec.distributed.placement import await_nodes, place
+
+    wanted = Compute(workers=compute.workers or (1, sys.maxsize), device="cpu", cpus_per_worker=1)
+    await_nodes(placement := place(wanted, 0, progress.note))
+    return placement.workers
+
+
+def _check_visible(inputs: Any, out: UPath) -> None:
+    from distrec.distributed.cluster import check_visible
+
+    files = [each for each in _flat(inputs[:-1]) if isinstance(each, storage.LOCATION_TYPES)]
+    with storage.probe(out) as probe:
+        check_visible(probe, *(file for each in files for file in files_of(each)[:1]))
+
+
+def _as_sources(given: Any) -> Any:
+    from distrec.distributed.prepare import Blocks
+
+    if isinstance(given, list | tuple):
+        return [_as_sources(each) for each in given]
+    return Blocks(given) if _has_ray_dataset(given) else given
+
+
+def _has_ray_dataset(inputs: Any) -> bool:
+    """Ray is not imported just to find out."""
+    kind = getattr(sys.modules.get("ray.data"), "Dataset", ())
+    return any(isinstance(each, kind) for each in _flat(inputs))
+
+
+def _flat(inputs: Any) -> list[Any]:
+    many = isinstance(inputs, list | tuple)
+    return [each for part in inputs for each in _flat(part)] if many else [inputs]
 
 
 @contextmanager

@@ -72,7 +72,15 @@ def train(
         implied = {} if earlier else defaults.implied_options(request)
         remembered = earlier.manifest.data.reading if earlier else None
         dataset, in_place = stack.enter_context(
-            dataset_from(source, preparing, implied, progress, remembered)
+            dataset_from(
+                source,
+                preparing,
+                implied,
+                progress,
+                remembered,
+                out=run.folder,
+                on_cluster=bool(compute.workers) and not run.is_finished,
+            )
         )
         if earlier:
             scratch = stack.enter_context(scratch_folder())

@@ -60,7 +60,8 @@ def tune(
         each = place(compute, 1 if compute.workers else search.gpus, progress.note)
         room = Room(worker_memory(each._replace(workers=fewest)), fewest)
         compute = compute.model_copy(update={"device": "cuda" if each.gpus else "cpu"})
-        with dataset_from(source, preparing, implied, progress) as (dataset, in_place):
+        given = dataset_from(source, preparing, implied, progress, out=folder, on_cluster=True)
+        with given as (dataset, in_place):
             untuned = defaults.choose_job(request, dataset, *room, single=True)
             check_factors(axes, values := dotted(untuned.tree()))
             space = Space(axes, crossed, {key: values.get(key, {}) for key in axes})

@@ -7,7 +7,7 @@ from upath import UPath
 
 import distrec
 from distrec import DistrecError
-from distrec.data import build, intake
+from distrec.data import build
 from distrec.data.dataset import Dataset
 from distrec.data.rows import Rows
 from tests.support import entries
@@ -49,7 +49,7 @@ def test_events_are_kept_by_time_and_then_in_the_files_order(tmp_path, monkeypat
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_a_user_with_too_many_events_has_their_repeats_merged(tmp_path, monkeypatch, timed):
-    monkeypatch.setattr(intake, "MOST_EVENTS", 100)
+    monkeypatch.setattr(build, "MOST_EVENTS", 100)
     flood = log(5000, days=3000).assign(user="bot", item=lambda frame: frame.index % 2)
     events = pd.concat([log(100), flood]).astype({"item": str}).iloc[:, : 2 + timed]
     about = distrec.prepare([events[:2000], events[2000:]], tmp_path, quiet=True)

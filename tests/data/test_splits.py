@@ -117,7 +117,7 @@ def test_a_validation_files_events_of_the_test_period_are_test(split):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_cutoff_is_the_exact_quantile(seed):
     times = np.random.default_rng(seed).integers(-(10 ** (3 * seed)), 10 ** (3 * seed + 1), 1000)
-    assert time_cutoff(lambda: np.split(times, 4), 0.1) == np.sort(times)[900]
+    assert time_cutoff(lambda call: map(call, np.split(times, 4)), 0.1) == np.sort(times)[900]
 
 
 @pytest.mark.parametrize(

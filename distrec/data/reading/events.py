@@ -1,15 +1,15 @@
 """The events that `prepare` makes a dataset of."""
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import chain, tee
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from distrec.data.reading import meaning, values
 from distrec.data.reading.columns import IDS, find_roles, require_roles
-from distrec.data.reading.finding import describe
 from distrec.data.reading.messages import InputError
 from distrec.data.reading.ratings import BadRows, RatingsReader, as_events
 from distrec.data.reading.remembered import Remembered
@@ -19,15 +19,19 @@ from distrec.settings.data import Preparing
 
 
 class EventReader:
-    """Reads the ratings, then any validation and test files. `earlier` is from `--init`'s run."""
+    """Reads the ratings, then any validation and test files. `earlier` is from `--init`'s run.
+
+    To read several sources at once, `fork` a reader for each, and `join` them in order.
+    """
 
     def __init__(self, options: Preparing, bad_rows: BadRows, earlier: Remembered | None) -> None:
         self.options = _going_on(options, earlier) if earlier else options
-        self.feedback = self.options.feedback  # None until the first file has told
+        self.goes_on = earlier is not None
         self.dropped = bad_rows.left_out  # rows that are not events, by cause
         self._reader, self._titles = RatingsReader(options, earlier, bad_rows), LoggedTitles()
-        self._unread = 1 + (options.valid is not None) + (options.test is not None)
         self._remembered: Remembered | None = None
+        self._rows = 0
+        self._assumed: str | None = None  # the form of times that a fork began with
 
     @property
     def columns(self) -> dict[str, str]:
@@ -45,29 +49,61 @@ class EventReader:
         """The `id` and `title` of items, where the ratings themselves have titles."""
         return self._titles.table()
 
-    def read(self, given: Any) -> Iterator[pa.Table]:
+    def sources(self, given: Any) -> Iterator[Source]:
+        sources = self._reader.sources(given)
+        return sources if self._remembered else self._decide(sources, given)
+
+    def read(self, source: Source) -> Iterator[pa.Table]:
         """`user`, `item`, `value` (float32) and `time`, in the order of the source."""
-        options, sources = self.options, self._reader.sources(given)
-        if self._remembered is None:
-            sources = self._decide(sources, given)
+        options = self.options
         rated, timed = self.remembered().rated, options.by_time or options.since or options.until
         needed = ["rating"] * (rated and bool(options.feedback)) + ["time"] * bool(timed)
         wanted = ["rating"] * (rated or not options.feedback) + ["count"] * (not rated) + ["time"]
-        rows = 0
-        for table in self._reader.read(sources, needed, wanted, self._titles):
+        for table in self._reader.read([source], needed, wanted, self._titles):
             if ("rating" in table.column_names) != rated:
                 raise InputError(
-                    f"{describe(given)}: some files have a rating column and some have none. "
+                    f"{source.name}: some files have a rating column and some have none. "
                     "Give them the same columns, or pass --feedback implicit."
                 )
-            rows += len(table)
+            self._rows += len(table)
             yield self._within_dates(as_events(table))
-        if not rows:
+
+    def fork(self, bad_rows: BadRows, resumes: bool = False) -> Self:
+        """A reader that knows what this one has learned, and has counted nothing."""
+        fork, reader = copy(self), RatingsReader(self._reader.reading, self._remembered, bad_rows)
+        reader.clock, reader.resumes = self._reader.clock, resumes
+        fork._assumed = reader.time_format = self._reader.time_format
+        fork._reader, fork._titles = reader, LoggedTitles(self._titles.of_items)
+        fork.dropped, fork._rows = bad_rows.left_out, 0
+        return fork
+
+    def agrees(self, fork: Self, continues: bool) -> bool:
+        """Whether a fork read as it would have, had it known all that this one knows by now."""
+        ours, theirs = self._reader.clock, fork._reader.clock
+        if self._titles.of_items and fork._titles.of_items is False:
+            return False
+        if continues:
+            return (ours.format, ours.counts_days) == (theirs.format, theirs.counts_days)
+        return self._reader.time_format in {fork._assumed, theirs.format or fork._assumed}
+
+    def join(self, fork: Self) -> None:
+        ours, theirs = self._reader, fork._reader
+        ours.clock, ours.time_format = theirs.clock, theirs.clock.format or ours.time_format
+        ours.taken |= {role: name for role, name in theirs.taken.items() if role not in ours.taken}
+        ours.used |= theirs.used
+        self.dropped.update(fork.dropped)
+        self._titles.join(fork._titles)
+        self._rows += fork._rows
+
+    def check_read(self, given: Any) -> None:
+        """Refuse ratings that were read to their end, and had no rows."""
+        if not self._rows:
             raise self._reader.nothing_in(given)
-        self._unread -= 1
-        if not self._unread:
-            for_items = options.items is not None and not options.items_encoding
-            self._reader.refuse_unused(but=["encoding"] * for_items)
+        self._rows = 0
+
+    def refuse_unused(self) -> None:
+        for_items = self.options.items is not None and not self.options.items_encoding
+        self._reader.refuse_unused(but=["encoding"] * for_items)
 
     def _decide(self, sources: Iterator[Source], given: Any) -> Iterator[Source]:
         """Settle what the columns mean. Returns the sources, with none used up."""
@@ -82,7 +118,6 @@ class EventReader:
             require_roles(first, roles, IDS)
             earlier = earlier.model_copy(update=meaning.placing(first, roles, self.options))
         self._remembered = self._reader.earlier = earlier
-        self.feedback = earlier.feedback
         return chain([first], sources)
 
     def _within_dates(self, events: pa.Table) -> pa.Table:

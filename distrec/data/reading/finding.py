@@ -29,6 +29,8 @@ def open_sources(given: Any, hints: Hints) -> Iterator[Source]:
         if isinstance(each, storage.LOCATION_TYPES):
             for file in _files(each):
                 yield from _open(file, hints)
+        elif isinstance(each, Source):
+            yield each
         elif isinstance(each, pd.DataFrame | pd.Series):
             yield tables.from_pandas(each, hints)
         elif hasattr(each, "tocoo"):
@@ -85,7 +87,7 @@ def _files(location: storage.Location) -> Iterator[File]:
             yield File(path.fs, path.path, name, _keys(path.parts[len(fixed) : -1]))
             continue
         with explained(name):
-            archive = ZipFileSystem(path.open("rb"))
+            archive = ZipFileSystem(path.fs.open(path.path))  # which can travel to another process
         for member in _inside(archive, ""):
             yield File(archive, member, f"{name}/{member}", _keys(member.split("/")[:-1]))
 

@@ -1,6 +1,7 @@
 """Sources that are delimited lines of text, and the Netflix Prize's layout."""
 
 import csv
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -17,19 +18,26 @@ from distrec.data.reading.dialect import WHITESPACE, Top
 from distrec.data.reading.messages import InputError
 from distrec.data.reading.quotes import LineCounter, check_quotes
 from distrec.data.reading.source import BATCH_ROWS, LONGEST_LINE, Batch, File, Hints, Reject, Source
+from distrec.data.reading.stretches import SpansLines, stretches
 
 NETFLIX_FILM = re.compile(r"^\s*(\d+):\s*$")
 _NETFLIX_COLUMNS = {1: ["user"], 2: ["user", "date"], 3: ["user", "rating", "date"]}
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
 class Delimited(Source):
-    """A text file. `head` holds its first lines."""
+    """A text file. `head` holds its first lines.
+
+    A part of one runs from byte `start` to `stop`, and numbers its rows from 1. Only whoever has
+    read the parts above can say how many rows are `before` it.
+    """
 
     options = frozenset({"encoding", "header"})
+    start, before, rows_read = 0, 0, 0
+    stop: int | None = None
 
     def __init__(self, file: File, hints: Hints, head: list[str]) -> None:
         self.file, self.name, self.encoding, self.head = file, file.name, hints.encoding, head
-        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
         self.delimiter, top = self._dialect(hints)
         self.header, self.skip, self.sample = top.header, top.skip, top.sample
         self.width, self.left_out = len(top.sample), top.left_out
@@ -44,6 +52,13 @@ class Delimited(Source):
             return self._parsed(self.delimiter, self.width, chosen, reject)
         return (self._split(*batch, chosen, reject) for batch in self._whole_lines(reject))
 
+    def parts(self, rows: int) -> Iterator[Source]:
+        above = 4 * sum(map(len, self.head[: self.skip + 1]))  # bytes, in any encoding
+        size = max(above, rows * sum(map(len, self.head)) // len(self.head))
+        for start, stop in stretches(self.file, self.encoding, self.delimiter, size):
+            skip = 0 if start else self.skip
+            yield self.part(start > 0, start=start, stop=stop, skip=skip)
+
     def lines(self) -> Iterator[tuple[int, str]]:
         """Every line that is not blank, with its number."""
         with self.file.decoded(self.encoding) as file:
@@ -51,6 +66,7 @@ class Delimited(Source):
 
     def place(self, row: int) -> str:
         """Quoted values may span lines, so a record's number is not always its line's."""
+        row += self.before
         if not self.quoted or row > BATCH_ROWS * 16:
             return f"{self.name} {'row' if self.quoted else 'line'} {row}"
         with self.file.decoded(self.encoding) as file:
@@ -90,6 +106,8 @@ class Delimited(Source):
             reject(number, f"{text[:80]!r} has {width} columns, not {self.width}")
 
     def _check_quotes(self) -> None:
+        if self.quoted and self.stop:
+            raise SpansLines(self.name)
         if self.quoted and not self._quotes_checked:
             with self.file.decoded(self.encoding) as file:
                 check_quotes(file, self.delimiter, self.width, self.name)
@@ -127,8 +145,11 @@ class Delimited(Source):
         )
         number = self.skip + 1
         with self.file.opened(self.encoding) as file:
+            if self.start:
+                file.seek(self.start)
+            counted = LineCounter(file, self.stop - self.start if self.stop else math.inf)
             try:
-                for batch in pa.csv.open_csv(counted := LineCounter(file), *options):
+                for batch in pa.csv.open_csv(counted, *options):
                     numbers = np.arange(number, number + len(batch) + len(ragged))
                     if ragged:
                         numbers = numbers[~np.isin(numbers, [r.number for r in ragged])]
@@ -143,7 +164,8 @@ class Delimited(Source):
                     raise
                 self._check_quotes()
                 raise too_long(self.name) from error
-        if counted.lines != number - 1 + len(ragged):
+        self.rows_read = number - 1 + len(ragged)
+        if counted.lines != self.rows_read:
             self._check_quotes()
         yield from self._mended(ragged, chosen, reject)
 
@@ -182,6 +204,9 @@ class Netflix(Delimited):
             columns, kept = self._split(lines.filter(~heads), numbers[~heads], every, reject)
             columns.append(films.take(np.searchsorted(numbers[heads], kept)))
             yield [columns[at] for at in chosen], kept
+
+    def parts(self, rows: int) -> Iterator[Source]:
+        yield self
 
     def _dialect(self, hints: Hints) -> tuple[str, Top]:
         row = next((line for line in self.head if line.strip() and ":" not in line), ",,")

@@ -14,14 +14,15 @@ from distrec.data.reading.messages import InputError
 class LineCounter(io.RawIOBase):
     """Counts lines as a parser reads. A file with as many records needs no look at its quotes."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file, self.ends, self.last = file, 0, b"\n"
+    def __init__(self, file: IO[bytes], most: float) -> None:
+        self.file, self.left, self.ends, self.last = file, most, 0, b"\n"
 
     def readable(self) -> bool:
         return True
 
-    def read(self, size: int | None = -1) -> bytes:
-        block = self.file.read(size or -1)
+    def read(self, size: int = -1) -> bytes:
+        block = self.file.read(int(min(size, self.left)))
+        self.left -= len(block)
         self.ends += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
         self.last = block[-1:] or self.last
         return block

@@ -2,7 +2,8 @@
 
 import csv
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from distrec.data.reading import layouts
+from distrec.data.reading.clock import Clock
 from distrec.data.reading.columns import IDS, find_roles, require_roles, tokens_of
 from distrec.data.reading.finding import describe, open_sources
 from distrec.data.reading.messages import InputError, printable
@@ -48,11 +50,14 @@ class BadRows:
 class RatingsReader:
     """Reads files under some options, and as `earlier` ones were read where those are silent."""
 
+    resumes = False  # whether its source goes on from the last one, with the same form of times
+
     def __init__(self, reading: Reading, earlier: Remembered | None, bad_rows: BadRows) -> None:
         self.reading, self.earlier, self.bad_rows = reading, earlier, bad_rows
         self.time_format = earlier.time_format if earlier else None
         self.taken: dict[str, str] = {}  # the column that each role was read from
         self.used: set[str] = set()  # the options that bore on what was read
+        self.clock = Clock(None, None, "")  # that of the last source
 
     def sources(self, given: Any) -> Iterator[Source]:
         reading, earlier = self.reading, self.earlier
@@ -89,6 +94,7 @@ class RatingsReader:
             if titles and (title := titles.column(source, found.values())) is not None:
                 roles["title"] = title
             parser = Parser(source, roles, self.reading, self.earlier, self.time_format)
+            self.clock = parser.clock = copy(self.clock) if self.resumes else parser.clock
             for table in parser.tables("time" in needed, self.bad_rows.add):
                 yield titles.take(table) if titles and "title" in roles else table
             self.bad_rows.left_out.update(parser.left_out)
@@ -129,13 +135,13 @@ def as_events(table: pa.Table, unrated: float = 1) -> pa.Table:
     })  # fmt: skip
 
 
-def joined(tables: Iterable[pa.Table], size: Callable[[], int]) -> Iterator[pa.Table]:
-    """Tables put together until they have `size()` rows."""
+def joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """Tables put together until they have `size` rows."""
     held, rows = [], 0
     for table in tables:
         held.append(table)
         rows += len(table)
-        if rows >= size():
+        if rows >= size:
             yield pa.concat_tables(held, promote_options="default")
             held, rows = [], 0
     if rows:

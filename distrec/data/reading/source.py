@@ -4,8 +4,9 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
-from typing import IO, Literal
+from typing import IO, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -77,9 +78,19 @@ class Source(ABC):
     decimal: str | None = None  # "point" where the format fixes it
     decimal_comma = False  # whether "1,234" is likely a fraction
     open_ended = False  # whether a line's extra delimiters are surely part of its last column
+    continues = False  # whether it is one of the later `parts` of a file or table
 
     @abstractmethod
     def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]: ...
+
+    def parts(self, rows: int) -> Iterator["Source"]:
+        """Sources of about this many rows, which can be read apart and in any process."""
+        yield self
+
+    def part(self, continues: bool, **changes: Any) -> Self:
+        part = copy(self)
+        vars(part).update(changes, continues=continues, left_out={} if continues else self.left_out)
+        return part
 
     def records(self) -> Iterator[Record]:
         """Row by row, for rows of any length. A list gives a cell for each of its values."""

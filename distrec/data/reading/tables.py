@@ -44,6 +44,14 @@ class Table(Source):
             columns = [self._part(at, start, BATCH_ROWS) for at in chosen]
             yield columns, start + self.first + np.arange(len(columns[0]))
 
+    def parts(self, rows: int) -> Iterator[Source]:
+        if len(self.columns[0]) <= rows:
+            yield self
+            return
+        for start in range(0, len(self.columns[0]), rows):
+            columns = [_cut(column, start, start + rows) for column in self.columns]
+            yield self.part(start > 0, columns=columns, first=self.first + start)
+
     def _part(self, at: int, start: int, rows: int) -> pa.Array:
         column = self.columns[at]
         with explained(f"{self.column(at)} of {self.name}"):
@@ -69,7 +77,10 @@ class Parquet(Source):
         self.file, self.name = file, file.name
         with file.opened(unpack=False) as opened:
             parquet = pq.ParquetFile(opened)
-            self.stored = parquet.schema_arrow.names
+            self.stored, self.first = parquet.schema_arrow.names, 1
+            self.groups = {
+                at: parquet.metadata.row_group(at).num_rows for at in range(parquet.num_row_groups)
+            }
             first = next(parquet.iter_batches(SAMPLE_LINES), None)
             self.sample = [sample_of(simple(first[n])) if first else [] for n in self.stored]
         self.keys = {key: value for key, value in file.keys.items() if key not in self.stored}
@@ -77,11 +88,11 @@ class Parquet(Source):
         self.sample += [[value] for value in self.keys.values()]
 
     def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]:
-        names, row = [[*self.stored, *self.keys][at] for at in chosen], 1
+        names, row = [[*self.stored, *self.keys][at] for at in chosen], self.first
         with self.file.opened(unpack=False) as file:
             stored = [name for name in names if name in self.stored]
             for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(
-                BATCH_ROWS, columns=stored
+                BATCH_ROWS, list(self.groups), stored
             ):
                 columns = [
                     pa.repeat(self.keys[n], len(batch)) if n in self.keys else simple(batch[n])
@@ -89,6 +100,21 @@ class Parquet(Source):
                 ]
                 yield columns, row + np.arange(len(batch))
                 row += len(batch)
+
+    def parts(self, rows: int) -> Iterator[Source]:
+        first, groups = 1, {}
+        for at, size in self.groups.items():
+            groups[at] = size
+            if (held := sum(groups.values())) >= rows or at == len(self.groups) - 1:
+                yield self.part(first > 1, groups=groups, first=first)
+                first, groups = first + held, {}
+
+
+def _cut(column: Any, start: int, stop: int) -> Any:
+    """An Arrow slice is copied, or it would travel with the whole column."""
+    if isinstance(column, pd.Series):
+        return column.iloc[start:stop]
+    return pa.concat_arrays(pa.chunked_array(column[start:stop]).chunks)
 
 
 def from_pandas(given: pd.DataFrame | pd.Series, hints: Hints) -> Table:

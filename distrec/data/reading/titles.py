@@ -34,9 +34,9 @@ def grouped(table: pa.Table, keys: list[str], aggregates: list[tuple[str, str]])
 class LoggedTitles:
     """Each item's first title. A column that varies within items, as of reviews, gives none."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_items: bool | None = None) -> None:
         self.titles: dict[str, str] = {}
-        self.of_items: bool | None = None
+        self.of_items = of_items
 
     def column(self, source: Source, taken: Collection[int]) -> int | None:
         return None if self.of_items is False else title_column(source, taken)
@@ -55,6 +55,11 @@ class LoggedTitles:
             for item, title in zip(*pairs.to_pydict().values(), strict=True):
                 self.titles.setdefault(item, title)
         return events.drop_columns("title")
+
+    def join(self, later: "LoggedTitles") -> None:
+        self.of_items = later.of_items if self.of_items is None else self.of_items
+        for item, title in later.titles.items() if self.of_items else ():
+            self.titles.setdefault(item, title)
 
     def table(self) -> pa.Table | None:
         if not self.of_items:

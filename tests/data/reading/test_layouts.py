@@ -60,7 +60,7 @@ def test_two_short_lists(tmp_path):
 def test_lists_keep_their_order_and_count_users_with_no_items(tmp_path):
     path = written(tmp_path, 'ann,Up,"Good, Bad",Star Wars,Up\nbob\ncy,Dune\n')
     reader = EventReader(Preparing(layout="lists"), BadRows(), None)
-    events = pa.concat_tables(reader.read(path))
+    events = pa.concat_tables(reader.read(*reader.sources(path)))
     assert events["item"].to_pylist() == ["Up", "Good, Bad", "Star Wars", "Up", "Dune"]
     assert +reader.dropped == {"users with no items": 1}
 
