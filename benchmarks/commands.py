@@ -33,8 +33,8 @@ def distrec(*arguments):
 
 
 @contextmanager
-def cluster():
-    """A head and two nodes of one CPU, which commands attach to. Yields it and those nodes."""
+def cluster(nodes=2):
+    """A head and nodes of one CPU, which commands attach to. Yields it and those nodes."""
     from ray.cluster_utils import Cluster
 
     from distrec.distributed.cluster import private_environment
@@ -43,8 +43,9 @@ def cluster():
         started = Cluster(initialize_head=True, head_node_args={"num_cpus": 0})
         try:
             os.environ["RAY_ADDRESS"] = started.address
-            yield started, [started.add_node(num_cpus=1) for _ in range(2)]
+            yield started, [started.add_node(num_cpus=1) for _ in range(nodes)]
         finally:
+            os.environ.pop("RAY_ADDRESS", None)
             started.shutdown()
 
 

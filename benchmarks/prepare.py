@@ -1,0 +1,68 @@
+"""`prepare` at Netflix size, on synthetic ratings: in one process, and on one node and on two.
+
+    python -m benchmarks.prepare [PART...]
+
+Each node is held to a core of its own. Needs about 8 GB of disk.
+"""
+
+import os
+import shutil
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import distrec
+from benchmarks import commands, netflix_shape
+
+
+def prepare(label, file, *options):
+    took = commands.distrec("prepare", file, "--out", out := file.parent / "prepared", *options)
+    commands.row(label, took.seconds, took.gigabytes, distrec.info(out)["fingerprint"])
+    shutil.rmtree(out)
+
+
+def ratings(folder):
+    if not (file := folder / "full.csv").exists():
+        netflix_shape.write_csv(file)
+    return file
+
+
+def process(folder):
+    prepare("one process", ratings(folder))
+
+
+def on_nodes(count, folder):
+    file = ratings(folder)
+    with commands.cluster(count) as (_, nodes):
+        for core, node in zip(psutil.Process().cpu_affinity(), nodes, strict=False):
+            (raylet,) = node.all_processes["raylet"]
+            raylet = psutil.Process(raylet.process.pid)
+            for each in raylet, *raylet.children(recursive=True):
+                for thread in each.threads():
+                    os.sched_setaffinity(thread.id, {core})
+        prepare(f"--workers {count}", file, "--workers", count)
+
+
+def one(folder):
+    on_nodes(1, folder)
+
+
+def two(folder):
+    on_nodes(2, folder)
+
+
+def repeats(folder):
+    """One pair 40 million times, beside a few others."""
+    few = pa.table({"user": np.arange(100) % 10, "item": np.arange(100) % 7})
+    with pq.ParquetWriter(file := folder / "repeats.parquet", few.schema) as writer:
+        for table in few, *[pa.table(dict.fromkeys(few.column_names, np.ones(10**6, int)))] * 40:
+            writer.write_table(table)
+    for memory in 2, 0.75:
+        prepare(f"40 million repeats, --memory {memory}", file, "--memory", memory)
+
+
+if __name__ == "__main__":
+    print("| | seconds | the driver's peak GB | fingerprint |")
+    commands.run_parts(__doc__, process, one, two, repeats)
