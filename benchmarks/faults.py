@@ -21,6 +21,7 @@ from benchmarks import commands
 
 KINDS = ("worker", "driver", "node")
 KILLS_A_RUN = 10
+DRAFTS = "members/**/.*.partial"  # files that are being written
 
 
 def lines(run):
@@ -38,13 +39,13 @@ def workers():
 
 def wait_for_the_moment(run, driver, mid_write):
     """Until training has moved on, and then for a random time or the next checkpoint's write."""
-    since, drafts = time.time(), set(run.glob("members/*/.*"))
+    since, drafts = time.time(), set(run.glob(DRAFTS))
     while not (lines(run) and commands.epochs(run)[-1]["time"] > since + 0.5 and workers()):
         assert driver.poll() is None, "the run ended before its kills"
         time.sleep(0.1)
     if not mid_write:
         time.sleep(random.uniform(0, 0.5))
-    while mid_write and not set(run.glob("members/*/.*")) - drafts:
+    while mid_write and not set(run.glob(DRAFTS)) - drafts:
         assert driver.poll() is None, "the run ended before its kills"
         time.sleep(0.001)
 

@@ -73,10 +73,14 @@ class Blocks(Source):
     name, decimal = UNNAMED, "point"
 
     def __init__(self, dataset: "ray.data.Dataset") -> None:
-        dataset = type(dataset).copy(dataset, _deep_copy=True)
-        dataset.context.execution_options.preserve_order = True
+        options = dataset.context.execution_options
+        before, options.preserve_order = options.preserve_order, True
+        try:
+            bundles = list(dataset.iter_internal_ref_bundles())
+        finally:
+            options.preserve_order = before
         self.blocks, self.first = [], 1
-        for bundle in dataset.iter_internal_ref_bundles():
+        for bundle in bundles:
             sizes = (metadata.num_rows for metadata in bundle.metadata)
             self.blocks += [b for b in zip(bundle.block_refs, sizes, strict=True) if b[1]]
         self.header, self.sample = None, []

@@ -58,9 +58,17 @@ class Space:
             return draw
         if axis.choice:
             return axis.choice[draw]
-        if axis.times:
-            draw = max(1, round(draw * untuned)) if isinstance(untuned, int) else draw * untuned
-        return float(f"{draw:.3g}") if isinstance(draw, float) else draw
+        return _scaled(untuned, draw) if axis.times else _rounded(draw)
+
+
+def _scaled(value: Any, factor: float) -> Any:
+    if isinstance(value, list):
+        return [_scaled(each, factor) for each in value]
+    return max(1, round(value * factor)) if isinstance(value, int) else _rounded(value * factor)
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.3g}") if isinstance(number, float) else number
 
 
 def _domain(axis: Axis | Domain) -> Domain:

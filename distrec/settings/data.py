@@ -92,7 +92,7 @@ class Preparing(Reading):
     memory: float = Field(2.0, ge=0.75)
     """The memory that preparing may use, in GB."""
     scratch: str | None = None
-    """The folder for scratch files, which take about 50 bytes a rating."""
+    """The folder for scratch files, which take about 30 bytes a rating."""
 
     @model_validator(mode="before")
     @classmethod

@@ -54,7 +54,7 @@ class Axis(Settings):
     integer: tuple[int, int] | None = None
     """A whole number in this range."""
     times: tuple[PositiveFloat, PositiveFloat] | None = None
-    """The untuned value, times a factor drawn as for `log`."""
+    """The untuned value, or each in its list, times a factor drawn as for `log`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -95,9 +95,10 @@ def _ungrouped(space: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def check_factors(space: Mapping[str, Any], untuned: Mapping[str, Any]) -> None:
     for key, axis in space.items():
-        is_factor = type(untuned.get(key)) in (int, float) and untuned[key]
+        values = value if isinstance(value := untuned.get(key), list) else [value]
+        is_factor = any(values) and all(type(each) in (int, float) for each in values)
         if isinstance(axis, Axis) and axis.times and not is_factor:
             raise DistrecError(
                 f"space.{key}: times multiplies a number other than 0, and the untuned value is "
-                f"{untuned.get(key)}. Give a list of values, or a range."
+                f"{value}. Give a list of values, or a range."
             )

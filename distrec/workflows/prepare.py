@@ -41,7 +41,7 @@ def prepare(
 
         with connected():
             width = _workers(compute, progress)
-            _check_visible(inputs, folder)
+            _check_visible(_first_files(inputs), folder)
             return _build(ratings, folder, options, None, progress, width)
 
 
@@ -78,9 +78,9 @@ def dataset_from(
     inputs = source, parsed.valid, parsed.test, parsed.items
     with ExitStack() as stack:
         if on_cluster or _has_ray_dataset(inputs):
+            width, files = _workers(Compute(), progress), _first_files(inputs)
             try:
-                width = _workers(Compute(), progress)
-                _check_visible(inputs, out)
+                _check_visible(files, out)
             except DistrecError:
                 if _has_ray_dataset(inputs):
                     raise
@@ -125,12 +125,17 @@ def _workers(compute: Compute, progress: Progress) -> int:
     return placement.workers
 
 
-def _check_visible(inputs: Any, out: UPath) -> None:
+def _first_files(inputs: Any) -> list[UPath]:
+    """Of the ratings, validation and test. The driver reads the items."""
+    located = [each for each in _flat(inputs[:3]) if isinstance(each, storage.LOCATION_TYPES)]
+    return [file for each in located for file in files_of(each)[:1]]
+
+
+def _check_visible(files: list[UPath], out: UPath) -> None:
     from distrec.distributed.cluster import check_visible
 
-    files = [each for each in _flat(inputs[:-1]) if isinstance(each, storage.LOCATION_TYPES)]
     with storage.probe(out) as probe:
-        check_visible(probe, *(file for each in files for file in files_of(each)[:1]))
+        check_visible(probe, *files)
 
 
 def _as_sources(given: Any) -> Any:

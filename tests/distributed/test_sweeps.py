@@ -125,8 +125,8 @@ def test_python_takes_rays_spaces_searchers_schedulers_and_callbacks(stars, tmp_
 
         with pytest.raises(DistrecError, match=r"space\.train\.lr\.ray was Float LogUniform"):
             distrec.tune(stars, tmp_path, **options | {"space": {"train.lr": tune.uniform(0, 1)}})
-        with pytest.raises(DistrecError, match=r"space\.model\.layers: times multiplies a number"):
-            distrec.tune(stars, tmp_path / "other", space={"model.layers": {"times": [0.5, 2]}})
+        with pytest.raises(DistrecError, match=r"space\.model\.name: times multiplies a number"):
+            distrec.tune(stars, tmp_path / "other", space={"model.name": {"times": [0.5, 2]}})
     assert not [file for file in tmp_path.rglob("*") if file.suffix in (".pkl", ".pickle")]
 
 
@@ -142,6 +142,12 @@ def test_a_sweep_of_format_1_opens_resumes_and_extends(tmp_path):
     assert after.loc[[0, 1], kept].equals(before.loc[[0, 1], kept])
     assert after["train.lr"][2] == before["train.lr"][2]
     assert sweep.best.run.manifest.job["train"]["lr"] == after["train.lr"][after["rank"].idxmin()]
+
+
+def test_a_factor_scales_every_layer(stars, tmp_path):
+    space, settings = {"model.layers": {"times": [2, 2]}}, SMALL | {"model.layers": [8, 3]}
+    sweep = distrec.tune(stars, tmp_path, space=space, trials=2, settings=settings, epochs=2)
+    assert sweep.leaderboard.sort_values("trial")["model.layers"].tolist() == [[8, 3], [16, 6]]
 
 
 def test_no_cell_of_a_leaderboard_is_a_formula(tmp_path):
