@@ -110,14 +110,14 @@ def test_validation_is_random_where_all_earlier_events_have_one_time(split, rati
 
 def test_a_validation_files_events_of_the_test_period_are_test(split):
     valid = log(("a", "p", 2, "2001-01-01"), ("a", "q", 3, "2002-01-01"))[:2]
-    found, _ = split(log(), valid=valid, test_from="2001-06-01")
+    found, _ = split(log(), valid=valid, test_from="2001-06-01", feedback="explicit")
     assert own(found) == [("a", "p", 2, "valid"), ("a", "q", 3, "test")]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_cutoff_is_the_exact_quantile(seed):
     times = np.random.default_rng(seed).integers(-(10 ** (3 * seed)), 10 ** (3 * seed + 1), 1000)
-    assert time_cutoff(lambda: np.split(times, 4), 0.1) == np.sort(times)[900]
+    assert time_cutoff(lambda call: map(call, np.split(times, 4)), 0.1) == np.sort(times)[900]
 
 
 @pytest.mark.parametrize(
