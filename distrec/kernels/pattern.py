@@ -40,6 +40,11 @@ class Pattern:
     def __len__(self) -> int:
         return len(self.indptr) - 1
 
+    def where(self, keep: Tensor) -> "Pattern":
+        """The same rows, with only some of their entries. There must be no padding."""
+        indptr = F.pad(keep.cumsum(0), (1, 0))[self.indptr]
+        return Pattern(indptr, self.cols[keep], split=self.split)
+
     @cached_property
     def rows(self) -> Tensor:
         """The row of each entry."""

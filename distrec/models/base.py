@@ -75,6 +75,8 @@ class Context:
     baseline: Baseline  # of train alone
     train: Train
     up_to: Split = Split.TRAIN  # the last split that may be learned from now
+    # A scorer's validation figure, signed so that more is better. 0 if there is nothing to score.
+    merit: Callable[[Scorer], float] = lambda scorer: 0.0
 
     @property
     def dataset(self) -> Dataset:
@@ -157,6 +159,10 @@ class Model(nn.Module, ABC):
     def reads_item_rows(settings: Any) -> bool:
         """Whether a phase's view is `items`, whose rows are then made before training starts."""
         return False
+
+    def chosen_settings(self) -> ModelSettings:
+        """The settings, with the values of any that the model chose on validation."""
+        return self.settings
 
     def parameter_options(self, name: str) -> ParameterOptions | None:
         """None for a parameter that the optimiser leaves alone."""

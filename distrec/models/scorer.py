@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
-from typing import Any, Protocol, Self, TypeVar, cast
+from typing import Any, Protocol, Self, TypeVar, cast, runtime_checkable
 
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter
 from torch import Tensor
 
@@ -76,6 +77,17 @@ class Scorer(Protocol):
 
     def state_dict(self) -> Mapping[str, Any]:
         """Tensors, numbers and text, which may be nested in lists, mappings and dataclasses."""
+
+
+@runtime_checkable
+class ItemToItem(Protocol):
+    """What `similar` and `export` ask of a scorer that ranks without vectors."""
+
+    def cosines(self, items: NDArray) -> Tensor:
+        """[these items, all items]: how alike they are, from -1 to 1."""
+
+    def for_export(self, items: Tensor) -> Tensor:
+        """One history's scores [1, items], in operations that ONNX has."""
 
 
 @dataclass(frozen=True, eq=False)

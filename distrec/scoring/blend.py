@@ -19,7 +19,7 @@ from distrec.kernels.pattern import sampled_dots
 from distrec.layers.batch import CPU
 from distrec.layers.dense import ACTIVATIONS
 from distrec.models.baseline import Baseline
-from distrec.models.scorer import DotProduct, Histories, Scorer
+from distrec.models.scorer import DotProduct, Histories, ItemToItem, Scorer
 from distrec.parallel.group import ALONE, Group
 from distrec.parallel.shard import own_rows
 from distrec.scoring.residuals import temporal_residuals
@@ -65,6 +65,10 @@ class Blend:
     def dot_products(self) -> dict[int, DotProduct]:
         """The scorers that have vectors, by their position."""
         return {at: each for at, each in enumerate(self.scorers) if isinstance(each, DotProduct)}
+
+    @cached_property
+    def item_to_item(self) -> dict[int, ItemToItem]:
+        return {at: each for at, each in enumerate(self.scorers) if isinstance(each, ItemToItem)}
 
     @cached_property
     def groups(self) -> list[Group]:

@@ -11,7 +11,7 @@ Metrics = dict[str, float]
 RATING_METRICS = ("rmse", "mae")
 RANKING_METRICS = (
     *(f"recall@{m}" for m in (10, 20, 50, 100, 150, 200, 250, 300)),
-    *(f"ndcg@{m}" for m in (10, 50, 100)),
+    *(f"ndcg@{m}" for m in (10, 20, 50, 100)),
 )
 HEADLINES = (
     *RATING_METRICS,

@@ -20,13 +20,15 @@ from distrec.serving.audience import everyone
 from distrec.serving.output import write_table
 from distrec.serving.recommender import Recommender
 from distrec.serving.similar import no_vectors
+from distrec.training.ranking_fit import RankingFit
 
 
 def export(model: Recommender, out: UPath) -> list[UPath]:
     require("onnxscript", "onnx")
     if out.suffix != ".onnx":
         raise DistrecError(f"{out.name} must end in .onnx.")
-    if len(model.blend.dot_products) < len(model.blend.scorers):
+    blend = model.blend
+    if len(blend.dot_products) + len(blend.item_to_item) < len(blend.scorers):
         raise no_vectors(model, "export")
     items, users = (out.with_name(f"{out.stem}.{side}.parquet") for side in ("items", "users"))
     for file in out, items, users:
@@ -43,7 +45,25 @@ def export(model: Recommender, out: UPath) -> list[UPath]:
     write_table(items, table.schema, [table])
     schema = pa.schema({"user": pa.string(), "vector": table["vector"].type})
     write_table(users, schema, _user_tables(model, schema))
+    if blend.item_to_item.keys() & blend.rankers.keys():
+        model.progress.note(_what_vectors_lose(model))
     return [out, items, users]
+
+
+def _what_vectors_lose(model: Recommender) -> str:
+    run, lacking = model.run, model.blend.item_to_item
+    members, weights = run.manifest.members, run.manifest.weights
+    names = ", ".join(name for at, name in enumerate(members) if at in lacking)
+    ranking = [weight * (at not in lacking) for at, weight in enumerate(weights.ranking)]
+    loss = "There is no validation data to measure the loss on."
+    for metric, whole in list(run.manifest.validation.items())[:1]:
+        fit = RankingFit.of(run, members)
+        alone = fit.metrics(weights.model_copy(update={"ranking": ranking}), [metric])[metric]
+        loss = f"Their validation {metric.upper()} is {alone:.4f}, against its {whole:.4f}."
+    return (
+        f"The vectors leave out {names}, so only the ONNX model gives the run's lists. {loss} "
+        "For vectors that give a run's lists, train with --model deepae or --model cidl."
+    )
 
 
 class _OneRow(Pattern):
@@ -59,64 +79,72 @@ class _OneRow(Pattern):
         return per_row
 
 
-class _FromVector(nn.Module):
-    """`user_vector` [users, K] to `scores` [users, items], and `predictions` for ratings."""
+class _Scores(nn.Module):
+    """To `scores` [users, items], and `predictions` for ratings.
+
+    It takes `user_vector` [users, K], or one user's `items` and `ratings`. Scorers without vectors
+    need `items` in either case. Those items score -inf.
+    """
 
     def __init__(self, model: Recommender) -> None:
         super().__init__()
         self.blend, self.explicit, self.rankable = model.blend, model.explicit, model.blend.rankable
         self.blend.products, self.blend.prior  # noqa: B018  worked out now, so that they are constants
+        self.widths = [scorer.items.shape[1] for scorer in self.blend.dot_products.values()]
+        self.sparse = [
+            (s, w) for k, s in self.blend.item_to_item.items() if (w := self.blend.rankers.get(k))
+        ]
 
-    def forward(self, user_vector: Tensor) -> tuple[Tensor, ...]:
-        widths = [scorer.items.shape[1] for scorer in self.blend.dot_products.values()]
-        *vectors, bias, _ = user_vector.split([*widths, 1, 1], 1)
-        return self.outputs(vectors, bias)
+    def example(self) -> dict[str, Tensor]:
+        if all(scorer.users is None for scorer in self.blend.dot_products.values()):
+            return {"items": torch.arange(2), "ratings": torch.ones(2)}
+        vectors = torch.zeros(2, sum(self.widths) + 2)
+        if self.sparse:
+            return {"user_vector": vectors[:1], "items": torch.arange(2)}
+        return {"user_vector": vectors}
 
-    def outputs(self, vectors: list[Tensor], bias: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self,
+        user_vector: Tensor | None = None,
+        items: Tensor | None = None,
+        ratings: Tensor | None = None,
+    ) -> tuple[Tensor, ...]:
         blend = self.blend
-        scores = blend.scores_of(dict(enumerate(vectors))).expand(bias.shape[0], -1)
+        if user_vector is not None:
+            *parts, bias, _ = user_vector.split([*self.widths, 1, 1], 1)
+        else:
+            assert items is not None and ratings is not None  # noqa: PT018
+            row = _OneRow(items, items)
+            parts = [scorer.from_history(row, ratings) for scorer in blend.dot_products.values()]
+            bias = blend.baseline.user_biases(row, ratings)[:, None]
+        vectors = dict(zip(blend.dot_products, parts, strict=True))
+        scores = blend.scores_of(vectors).expand(bias.shape[0], -1)
+        if items is not None:
+            scores = sum((w * scorer.for_export(items) for scorer, w in self.sparse), scores)
+            scores = scores.scatter(1, items[None], -torch.inf)
         scores = torch.where(self.rankable, scores, -torch.inf)
         if not self.explicit:
             return (scores,)
         base = blend.base(bias + blend.baseline.items.values)
-        each = [
-            s.output(v @ s.items.T)
-            for s, v in zip(blend.dot_products.values(), vectors, strict=True)
-        ]
-        blended = blend.mixed(base, dict(enumerate(each)), blend.weights.rating).clamp(
-            *blend.bounds
-        )
+        each = {k: s.output(vectors[k] @ s.items.T) for k, s in blend.dot_products.items()}
+        blended = blend.mixed(base, each, blend.weights.rating).clamp(*blend.bounds)
         return scores, torch.where(self.rankable, blended, base)
 
 
-class _FromHistory(_FromVector):
-    """One user's `items` and `ratings` to the same outputs. Those items score -inf."""
-
-    def forward(self, items: Tensor, ratings: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
-        row = _OneRow(items, items)
-        vectors = [scorer.from_history(row, ratings) for scorer in self.blend.dot_products.values()]
-        scores, *rest = self.outputs(
-            vectors, self.blend.baseline.user_biases(row, ratings)[:, None]
-        )
-        return scores.scatter(1, items[None], -torch.inf), *rest
-
-
 def _write_onnx(model: Recommender, out: UPath) -> None:
-    scorers = model.blend.dot_products.values()
-    if all(scorer.users is None for scorer in scorers):
-        module: nn.Module = _FromHistory(model)
-        inputs = {"items": torch.arange(2), "ratings": torch.ones(2)}
-    else:
-        module = _FromVector(model)
-        inputs = {"user_vector": torch.zeros(2, sum(s.items.shape[1] for s in scorers) + 2)}
+    module = _Scores(model)
+    inputs = module.example()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module.eval(),
-            tuple(inputs.values()),
+            kwargs=inputs,
             input_names=list(inputs),
             output_names=["scores", "predictions"][: 1 + model.explicit],
-            dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}] * len(inputs),
+            dynamic_shapes={
+                name: {0: torch.export.Dim.DYNAMIC} if len(x) > 1 else None
+                for name, x in inputs.items()
+            },
             verbose=False,
         )
     assert program is not None
@@ -129,7 +157,7 @@ def _write_onnx(model: Recommender, out: UPath) -> None:
 
 def _item_vectors(blend: Blend) -> Tensor:
     """With a user's vector, their dot product is the ranking score, less any output activation."""
-    pairs = list(zip(blend.weights.ranking, blend.dot_products.values(), strict=True))
+    pairs = [(blend.weights.ranking[k], scorer) for k, scorer in blend.dot_products.items()]
     prior = blend.prior[:, None]
     return torch.cat([*(w * s.std * s.items for w, s in pairs), 0 * prior, prior], 1)
 

@@ -120,8 +120,8 @@ class Recommender:
         return export(self, storage.locate(out))
 
     @cached_property
-    def item_directions(self) -> Tensor:
-        return similar.directions(self)
+    def item_cosines(self) -> Callable[[np.ndarray], Tensor]:
+        return similar.item_cosines(self)
 
     def titles(self, more: pa.Table | None = None) -> Callable[[pa.Array], list[str]]:
         """A function from item ids to titles, which are "" where unknown."""

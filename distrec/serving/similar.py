@@ -1,11 +1,13 @@
 """The items most like an item: by the cosine of their vectors, averaged over the rankers."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from distrec.data.rows import Rows
@@ -26,28 +28,34 @@ def similar_items(model: "Recommender", names: pa.Array, filters: Filters) -> pa
     for name, number in zip(names.to_pylist(), numbers.tolist(), strict=True):
         if number < 0 or not model.blend.rankable[number]:
             raise UnknownItem(f'The run knows nothing about item "{name}". Check the id.')
-    vectors, lister, tables = model.item_directions, Lister(model, filters), [SCHEMA.empty_table()]
+    cosines, lister, tables = model.item_cosines, Lister(model, filters), [SCHEMA.empty_table()]
     for start in range(0, len(names), size):
         some = numbers[start : start + size]
         itself = Rows(some, np.arange(len(some) + 1), {"cols": some})
-        scores = mask(vectors[some] @ vectors.T, lister.allowed, [itself])
+        scores = mask(cosines(some), lister.allowed, [itself])
         best = Lists(*top_items(scores, filters.n), popular=np.zeros(len(some), bool))
         tables.append(lister.table(names[start:], best))
     return pa.concat_tables(tables).rename_columns(["item", "similar", "rank", "score"])
 
 
-def directions(model: "Recommender") -> Tensor:
-    """[items, K], whose dot products are those cosines."""
+def item_cosines(model: "Recommender") -> Callable[[NDArray], Tensor]:
+    """A function from some items to their mean cosines with all items."""
     blend = model.blend
-    ranking = [k for k in blend.rankers if k in blend.dot_products] or list(blend.dot_products)
-    if not ranking:
+    able = blend.dot_products.keys() | blend.item_to_item.keys()
+    if not (members := sorted(able & blend.rankers.keys() or able)):
         raise no_vectors(model, "similar")
-    each_ones = (blend.dot_products[k].items for k in ranking)
-    parts = [F.normalize(items - items[blend.rankable].mean(0)) for items in each_ones]
-    return torch.cat(parts, 1) / len(parts) ** 0.5
+    tables = (blend.dot_products[k].items for k in members if k in blend.dot_products)
+    directions = [F.normalize(items - items[blend.rankable].mean(0)) for items in tables]
+
+    def cosines(some: NDArray) -> Tensor:
+        parts = [vectors[some] @ vectors.T for vectors in directions]
+        parts += [each.cosines(some) for k, each in blend.item_to_item.items() if k in members]
+        return torch.stack(parts).mean(0)
+
+    return cosines
 
 
 def no_vectors(model: "Recommender", command: str) -> DistrecError:
-    members = enumerate(model.run.manifest.members)
-    names = ", ".join(name for at, name in members if at not in model.blend.dot_products)
+    able = model.blend.dot_products.keys() | model.blend.item_to_item.keys()
+    names = ", ".join(name for at, name in enumerate(model.run.manifest.members) if at not in able)
     return DistrecError(f"{command} needs item vectors, and the scorer of {names} has none.")

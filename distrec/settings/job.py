@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from distrec.settings.base import Settings
 
-Activation = Literal["selu", "elu", "lrelu", "relu", "relu6", "sigmoid", "tanh", "swish"]
+Activation = Literal["selu", "elu", "lrelu", "relu", "relu6", "sigmoid", "tanh", "swish", "linear"]
 METRIC = r"^(rmse|mae|(recall|ndcg)@[1-9]\d*)$"
 
 

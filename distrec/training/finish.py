@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 
 from distrec import storage
-from distrec.data.dataset import Dataset
-from distrec.data.rows import Split
 from distrec.data.shards import read_parquet
 from distrec.parallel.group import ALONE, Group
-from distrec.runs.opening import load_baseline, load_scorer
 from distrec.runs.run import MANIFEST, Run, RunManifest
 from distrec.scoring.metrics import Metrics
 from distrec.scoring.weights import Weights
@@ -26,10 +23,8 @@ def finish_run(
 ) -> None:
     """Members that predict ratings come first. Every worker calls this."""
     summaries = {name: run.read_summary(name) for name in members}
-    learned = max(summary.learned for summary in summaries.values())
-    dataset, baseline = Dataset(run.data, learned < Split.TEST), load_baseline(run, "validation")
-    scorers = [load_scorer(run.member(n).validated_scorer, s, group) for n, s in summaries.items()]
-    lists = RankingFit(dataset, baseline, scorers, group)
+    lists = RankingFit.of(run, summaries, group)
+    dataset, baseline = lists.blend.dataset, lists.blend.baseline
     if files := [run.member(n).predictions for n, each in summaries.items() if not each.ranks]:
         weights, validation, plain = group.once(
             lambda: _rating_weights(

@@ -54,6 +54,7 @@ class Loop:
         self.group = self.context.group
         self.searching_epochs = self.train.epochs - put_back_epochs(self.train)
         self.validator = Validator(self.context, ranks)
+        self.context.merit = self.validator.merit
         self.optimiser = Optimiser(model, model.parameter_options, self.train, self.group)
         self.stepper = Stepper(self.optimiser, model)
         self.checkpoints = Checkpoints(files.checkpoint, self.train.checkpoint_seconds, self.group)
@@ -84,7 +85,7 @@ class Loop:
         save_tree(self.files.weights, weights, self.group)
         if self.group.rank == 0:
             summary = MemberSummary(
-                model=self.model.settings.model_dump(mode="json"),
+                model=self.model.chosen_settings().model_dump(mode="json"),
                 ranks=self.validator.ranks,
                 best_epoch=at.best_epoch,
                 validation=at.best,

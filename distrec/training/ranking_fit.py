@@ -1,7 +1,8 @@
 """The weights of a blend's ranking, searched on the validation sample."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -11,7 +12,9 @@ from distrec.data.dataset import Dataset
 from distrec.data.rows import Split
 from distrec.models.baseline import Baseline
 from distrec.models.scorer import Scorer
-from distrec.parallel.group import Group
+from distrec.parallel.group import ALONE, Group
+from distrec.runs.opening import load_baseline, load_scorer
+from distrec.runs.run import MemberSummary, Run
 from distrec.scoring import metrics
 from distrec.scoring.blend import Blend
 from distrec.scoring.metrics import Metrics
@@ -37,6 +40,15 @@ class RankingFit:
         self.blend = Blend(
             dataset, scorers, [Split.TRAIN] * len(scorers), self.popularity, baseline, group=group
         )
+
+    @classmethod
+    def of(cls, run: Run, members: Mapping[str, MemberSummary], group: Group = ALONE) -> Self:
+        """A run's members as they were before validation was put back."""
+        hide_test = all(summary.learned < Split.TEST for summary in members.values())
+        scorers = [
+            load_scorer(run.member(n).validated_scorer, s, group) for n, s in members.items()
+        ]
+        return cls(Dataset(run.data, hide_test), load_baseline(run, "validation"), scorers, group)
 
     def metrics(self, weights: Weights, names: list[str]) -> Metrics:
         if not (scored := self.relevant.counts > 0).any():

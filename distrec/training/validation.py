@@ -47,6 +47,9 @@ class Validator:
         values = metrics.ranking_values(hits, relevant.counts[scored], names)
         return dict(zip(names, values.mean(0).tolist(), strict=True))
 
+    def merit(self, scorer: Scorer) -> float:
+        return -metrics.loss_sign(self.metric) * self.metrics(scorer).get(self.metric, 0.0)
+
     def write_predictions(self, scorer: Scorer, path: UPath) -> None:
         """Every validation rating with its prediction, by user and item."""
         names, group = ["user", "item", "rating", "prediction"], self.context.group

@@ -35,6 +35,7 @@ CASES = {
         "deepae",
         {"model.layers": [32], "model.samples": 8, "train.epochs": 20},
     ),
+    "deepae, cosines": ("implicit", "deepae", {"model.temperature": 0.2, "model.layers": [32]}),
     "revae, ranking": ("implicit", "revae", {"model.hidden": 32, "model.latent": 32}),
     "ease": ("implicit", "ease", {}),
     "ease, low rank": ("implicit", "ease", {"model.rank": 6}),

@@ -37,6 +37,7 @@ RATINGS, ITEMS = catalogue(users=150, items=61)
 CPU, SIZES = torch.device("cpu"), (2, 3, 4)
 DEEP = {"name": "deepae", "layers": [6, 4], "activation": "selu", "dropout": 0.3, "hide": 0.3}
 REFED = DEEP | {"tied": True, "refeed": 1, "refeed_noise": 0.2, "rows": "users"}
+COSINE = {"temperature": 0.5, "in_batch": True, "samples": 1}
 CIDL = {"name": "cidl", "factors": 4}
 WHOLE_CIDL = {"text_loss": "reconstruction", "layers": [5], "dropout": 0.2, "lambda_s": 100}
 MOMENTUM = {"optimizer": "momentum", "lr": 0.005}
@@ -51,6 +52,9 @@ CASES = {
     # With two short rows a batch, some workers get no row, and some own none of its items.
     "two rows a batch": ("few", DEEP | {"samples": 1}, {"batch_size": 2}),
     "fewer items than workers": ("three", DEEP, {}),
+    "cosines in a batch": ("few", DEEP | COSINE, {"batch_size": 2}),
+    "SLIM": ("clicks", {"name": "slim", "neighbours": 9, "samples": 20, "longest": 25}, {}),
+    "SLIM of fewer items than workers": ("three", {"name": "slim"}, {}),
     "exact EASE": ("clicks", {"name": "ease"}, {}),
     "low-rank EASE": ("clicks", {"name": "ease", "rank": 5}, {}),
     "CIDL": ("clicks", CIDL, {}),

@@ -1,6 +1,7 @@
 """onnxruntime, in a process that can import neither distrec nor torch, gives the run's answers."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -23,6 +24,13 @@ inputs = {name: np.array(given[name], types.get(name, np.float32)) for name in n
 outputs = zip(session.get_outputs(), session.run(None, inputs))
 print(json.dumps({"inputs": list(inputs), **{o.name: values[0].tolist() for o, values in outputs}}))
 """
+
+
+def beside_slim(model):
+    blend = [{"model": model, "train": {"epochs": 3}}, {"model": {"name": "slim"}}]
+    return {"job": {"blend": blend}, "feedback": "implicit"}
+
+
 CASES = {
     "user rows": ({"settings": {"model.rows": "users"}, "epochs": 8}, ["items", "ratings"]),
     "published": (
@@ -34,6 +42,9 @@ CASES = {
         ["user_vector"],
     ),
     "cidl": ({"model": "cidl", "epochs": 4}, ["user_vector"]),
+    "slim": ({"model": "slim"}, ["items", "ratings"]),
+    "cosines and slim": (beside_slim({"name": "deepae", "temperature": 0.2}), ["items", "ratings"]),
+    "cidl and slim": (beside_slim({"name": "cidl", "factors": 4}), ["user_vector", "items"]),
     "a ranking blend": ({"feedback": "implicit"}, ["items", "ratings"]),
 }
 
@@ -64,11 +75,24 @@ def test_onnx_gives_the_same_scores(ratings, tmp_path, case):
     assert scores[lists["item"]].tolist() == pytest.approx(lists["score"].tolist(), abs=1e-4)
     unseen = scores.drop(ratings.query("user == '5'")["item"])
     assert unseen.nlargest(10).index.tolist() == lists["item"][:10].tolist()
-    if case != "published":  # whose output activation a dot product cannot hold
-        dots = np.stack(items["vector"][lists["item"]]) @ users["vector"]["5"]
-        assert dots == pytest.approx(lists["score"].to_numpy(), abs=1e-4)
+    dots = np.stack(items["vector"][lists["item"]]) @ users["vector"]["5"]
+    exact = dots == pytest.approx(lists["score"].to_numpy(), abs=1e-4)
+    # A dot product can hold neither an output activation nor sparse weights.
+    assert exact == (case != "published" and "slim" not in case)
     if model.explicit:
         predicted = model.predict(pd.DataFrame({"user": "5", "item": items.index}), fresh)[
             "prediction"
         ]
         assert outputs["predictions"] == pytest.approx(predicted.tolist(), abs=1e-4)
+
+
+def test_export_says_what_the_vectors_lose(clicks, tmp_path, capsys):
+    model = distrec.train(
+        clicks, tmp_path / "run", model="slim", settings={"finish.calibrate": False}
+    )
+    capsys.readouterr()
+    model.export(tmp_path / "model.onnx")
+    said = " ".join(capsys.readouterr().err.split())
+    alone, whole = map(float, re.findall(r"0\.\d{4}", said))
+    assert "The vectors leave out slim" in said
+    assert alone < whole == round(model.run.manifest.validation["ndcg@100"], 4)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from distrec.data.dataset import Manifest, Side
@@ -12,7 +13,7 @@ from distrec.kernels.dense import linear
 from distrec.kernels.pattern import Full, Pattern
 from distrec.layers.batch import Batch
 from distrec.layers.dense import ACTIVATIONS, Layer
-from distrec.layers.noise import Noise
+from distrec.layers.noise import Noise, numbers
 from distrec.layers.optimiser import Loss
 from distrec.layers.optimiser_state import ParameterOptions
 from distrec.layers.softmax import softmax_loss
@@ -64,7 +65,7 @@ class Autoencoder(Model):
         self.first_bias = nn.Parameter(torch.zeros(widths[0]))
         self.last = self.first if tied else wide(widths[1])
         start = torch.zeros(len(counts))
-        if settings.loss == "multinomial":
+        if settings.loss == "multinomial" and not settings.temperature:
             start += (counts.to(start.device) + 0.5).log()
         self.last_bias = SparseLinear(context.own((start - start.mean())[:, None]), self.columns)
 
@@ -92,8 +93,11 @@ class Autoencoder(Model):
         return super().parameter_options(name)
 
     def phases(self) -> Iterator[Phase]:
-        size = self.context.train.batch_size
-        yield Phase(self.settings.rows, size, self.step, replayable=not self._samples_items)
+        size, takes_rows = (
+            self.context.train.batch_size,
+            self._samples_items or self.settings.temperature,
+        )
+        yield Phase(self.settings.rows, size, self.step, replayable=not takes_rows)
 
     def step(self, batch: Batch) -> Iterator[Loss]:
         yield self.loss(batch)[0]
@@ -135,6 +139,11 @@ class Autoencoder(Model):
     def scorer(self) -> AutoencoderScorer:
         inputs, marks = self.inputs, self.marks.shard() if self.marks else None
         layers = [Layer(None, self.first_bias, "linear"), *self.layers()]
+        if temperature := self.settings.temperature:
+            layers.append(Layer(None, None, "unit"))
+            items = Shard.of(F.normalize(self.last.own()), self.group)
+            encoder = Encoder(inputs, self.first.shard(), marks, layers)
+            return AutoencoderScorer(items, None, encoder, std=1 / temperature)
         encoder = Encoder(inputs, self.first.shard(), marks, layers, biased=True)
         bias = self.last_bias.own()
         if inputs.column_bias is not None:
@@ -167,32 +176,63 @@ class Autoencoder(Model):
 
     @property
     def _samples_items(self) -> bool:
-        return self.settings.loss == "multinomial" and self.last.rows > 2 * self.settings.samples
+        settings = self.settings
+        wide = self.last.rows > 2 * settings.samples
+        return settings.loss == "multinomial" and (wide or settings.in_batch)
 
     def _multinomial(
         self, batch: Batch, hidden: Tensor, present: Tensor, wanted: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The negative log-likelihood of the wanted entries, among all that are not visible."""
-        pattern, width = batch.pattern, self.last.rows
-        if not self._samples_items:
-            logits = self.last.own_score(Full(), hidden) + self.last_bias.own().T
-            places = pattern.cols
+        pattern, settings = batch.pattern, self.settings
+        counts = pattern.row_sums(present).clamp(min=1)
+        weights = wanted * batch.vals * pattern.broadcast(counts**-settings.user_weight)
+        barred = wanted - present
+        if self._samples_items:
+            kept, places, offset = self._sample(batch, wanted if settings.in_batch else present)
+            logits, inside = self._logits(hidden, kept, offset), places >= 0
+            pattern = pattern.where(inside)
+            places, weights, barred = places[inside], weights[inside], barred[inside]
         else:
-            drawn = batch.noise.integers(width, self.settings.samples)
-            drawn = drawn[self.group.owns(drawn)] // self.group.size
-            kept, places = torch.cat([pattern.cols, drawn]).unique(return_inverse=True)
-            places = places[: len(pattern.cols)]
-            # A drawn item stands for all those that were left out.
-            stands_for = hidden.new_full((len(kept),), width / self.settings.samples)
-            offset = stands_for.index_fill_(0, places, 1).log() + self.last_bias.own_take(kept).T
-            precision = self.last.precision
-            logits = linear(hidden.to(precision), self.last.own_take(kept).to(precision)) + offset
+            logits, places = self._logits(hidden), pattern.cols
         flat = pattern.rows.long() * logits.shape[1] + places
-        logits = logits.flatten().index_add_(0, flat, (wanted - present) * 1e4).view_as(logits)
-        weights = (
-            wanted * batch.vals * pattern.broadcast(pattern.row_sums(present).clamp(min=1).rsqrt())
-        )
+        logits = logits.flatten().index_add_(0, flat, barred * 1e4).view_as(logits)
         return softmax_loss(logits, pattern, places, weights), weights.sum()
+
+    def _sample(self, batch: Batch, needed: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The items of the needed entries, and a draw of others.
+
+        Also each entry's place among them or else -1, and a correction to their logits.
+        """
+        cols, width, settings = batch.pattern.cols, self.last.rows, self.settings
+        drawn = batch.noise.integers(width, settings.samples)
+        drawn = drawn[self.group.owns(drawn)] // self.group.size
+        kept = torch.cat([cols[needed > 0], drawn]).unique()
+        places = torch.searchsorted(kept, cols)
+        places.masked_fill_(F.pad(kept, (0, 1), value=-1)[places] != cols, -1)
+        if settings.in_batch:
+            return kept, places, None
+        # A drawn item stands for all those that were left out.
+        stands_for = needed.new_full((len(kept),), width / settings.samples)
+        return kept, places, stands_for.index_fill_(0, places, 1).log()
+
+    def _logits(
+        self, hidden: Tensor, items: Tensor | None = None, offset: Tensor | None = None
+    ) -> Tensor:
+        """[rows, some of this worker's items], or all of them."""
+        temperature, precision = self.settings.temperature, self.last.precision
+        if items is None and not temperature:
+            return self.last.own_score(Full(), hidden) + self.last_bias.own().T
+        if items is None:
+            items = numbers(len(self.last.weight), hidden.device)
+        vectors = self.last.own_take(items)
+        if temperature:
+            hidden, vectors = F.normalize(hidden) / temperature, F.normalize(vectors)
+        else:
+            bias = self.last_bias.own_take(items).T
+            offset = bias if offset is None else offset + bias
+        logits = linear(hidden.to(precision), vectors.to(precision))
+        return logits.float() if offset is None else logits + offset
 
 
 def autoencoder_memory(

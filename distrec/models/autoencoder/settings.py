@@ -8,7 +8,9 @@ from distrec.settings.job import ModelSettings
 
 
 class AutoencoderSettings(ModelSettings):
-    used_with = {"samples": ("loss", "multinomial"), "marker_decay": ("marker", True)}
+    used_with = {"marker_decay": ("marker", True)} | dict.fromkeys(
+        ["samples", "in_batch", "temperature", "user_weight"], ("loss", "multinomial")
+    )
 
     rows: Literal["users", "items"] = "users"
     """Whether a row is a user's ratings or an item's."""
@@ -34,9 +36,17 @@ class AutoencoderSettings(ModelSettings):
     """The marker's weight decay, as a multiple of train.weight_decay."""
     samples: int = Field(8192, ge=1)
     """In a catalogue over twice this wide, the softmax has a batch's items and this many more."""
+    in_batch: bool = False
+    """Always take it over just a batch's hidden items and those, which discounts popularity."""
+    temperature: float | None = Field(None, gt=0)
+    """Score by the cosine over this, with no bias. With none, by the dot product."""
+    user_weight: float = Field(0.5, ge=0)
+    """In the softmax, an entry counts as its user's number of items to minus this power."""
 
     @model_validator(mode="after")
     def _ranks_items(self) -> Self:
         if self.loss == "multinomial" and self.rows == "items":
             raise ValueError("model.loss=multinomial ranks a user's items. Set model.rows=users")
+        if self.loss == "squared" and self.temperature:
+            raise ValueError("A cosine cannot reach the ratings. Set model.temperature=null")
         return self
