@@ -23,6 +23,7 @@ from distrec.settings.job import ModelSettings, Train
 from distrec.settings.request import MemberRequest
 
 _ENCODE_ROWS = 2048
+_FEW_ITEMS = 5000
 Recipe = dict[str, dict[str, Any]]
 """Values for some `model` and `train` settings."""
 
@@ -41,6 +42,11 @@ class DatasetStatistics(NamedTuple):
         users, items = (int((dataset.counts(s, Split.TRAIN) > 0).sum()) for s in ("users", "items"))
         data = dataset.manifest
         return cls(users, items, data.train, data.words, data.feedback == "implicit")
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the catalogue has too many items for a dense item × item matrix."""
+        return self.items > _FEW_ITEMS
 
 
 class Phase(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any
 from distrec.data.dataset import Dataset
 from distrec.errors import DistrecError
 from distrec.models.base import DatasetStatistics
-from distrec.models.ease.model import EXACT_ITEMS
 from distrec.models.registry import all_models, find_model
 from distrec.settings.base import unknown
 from distrec.settings.job import Finish, Train
@@ -27,7 +26,7 @@ def default_models(data: DatasetStatistics) -> list[str]:
         return ["deepae"]
     if data.words:
         return ["cidl"]
-    return ["deepae", "ease" if data.items <= EXACT_ITEMS else "cidl"]
+    return ["deepae", "slim" if data.is_large else "ease"]
 
 
 def check_names(request: Request) -> None:

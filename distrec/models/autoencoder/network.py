@@ -31,6 +31,7 @@ from distrec.parallel.shard import Shard
 
 _ROW_SHRINK = 8.0  # beyond the baseline's, since the marker also tells of a row's bias
 _UNEXPLAINED = 0.6  # the share of the ratings' variance that folding in takes for noise
+_POPULARITY = 0.25  # the share of log popularity that stands in for a bias which is not learned
 
 
 class Pass(NamedTuple):
@@ -65,8 +66,10 @@ class Autoencoder(Model):
         self.first_bias = nn.Parameter(torch.zeros(widths[0]))
         self.last = self.first if tied else wide(widths[1])
         start = torch.zeros(len(counts))
-        if settings.loss == "multinomial" and not settings.temperature:
-            start += (counts.to(start.device) + 0.5).log()
+        if settings.loss == "multinomial":
+            start += (counts.to(start.device) + 0.5).log() * (
+                _POPULARITY if settings.in_batch else 1
+            )
         self.last_bias = SparseLinear(context.own((start - start.mean())[:, None]), self.columns)
 
     @abstractmethod
@@ -93,11 +96,8 @@ class Autoencoder(Model):
         return super().parameter_options(name)
 
     def phases(self) -> Iterator[Phase]:
-        size, takes_rows = (
-            self.context.train.batch_size,
-            self._samples_items or self.settings.temperature,
-        )
-        yield Phase(self.settings.rows, size, self.step, replayable=not takes_rows)
+        size = self.context.train.batch_size
+        yield Phase(self.settings.rows, size, self.step, replayable=not self._takes_rows)
 
     def step(self, batch: Batch) -> Iterator[Loss]:
         yield self.loss(batch)[0]
@@ -139,16 +139,13 @@ class Autoencoder(Model):
     def scorer(self) -> AutoencoderScorer:
         inputs, marks = self.inputs, self.marks.shard() if self.marks else None
         layers = [Layer(None, self.first_bias, "linear"), *self.layers()]
-        if temperature := self.settings.temperature:
-            layers.append(Layer(None, None, "unit"))
-            items = Shard.of(F.normalize(self.last.own()), self.group)
-            encoder = Encoder(inputs, self.first.shard(), marks, layers)
-            return AutoencoderScorer(items, None, encoder, std=1 / temperature)
+        layers += [Layer(None, None, "unit")] if self.settings.temperature else []
         encoder = Encoder(inputs, self.first.shard(), marks, layers, biased=True)
         bias = self.last_bias.own()
         if inputs.column_bias is not None:
             bias = bias + inputs.column_bias[:, None]
-        columns = Shard.of(torch.cat([self.last.own(), torch.ones_like(bias), bias], 1), self.group)
+        vectors = self._output_vectors(self.last.own())
+        columns = Shard.of(torch.cat([vectors, torch.ones_like(bias), bias], 1), self.group)
         output = inputs.mean, inputs.std, self.output_activation
         if self.settings.rows == "users":
             return AutoencoderScorer(columns, None, encoder, None, *output)
@@ -180,6 +177,11 @@ class Autoencoder(Model):
         wide = self.last.rows > 2 * settings.samples
         return settings.loss == "multinomial" and (wide or settings.in_batch)
 
+    @property
+    def _takes_rows(self) -> bool:
+        """Whether the softmax reads a copy of the output layer's rows, and not the layer."""
+        return self._samples_items or self.settings.temperature is not None
+
     def _multinomial(
         self, batch: Batch, hidden: Tensor, present: Tensor, wanted: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -187,52 +189,47 @@ class Autoencoder(Model):
         pattern, settings = batch.pattern, self.settings
         counts = pattern.row_sums(present).clamp(min=1)
         weights = wanted * batch.vals * pattern.broadcast(counts**-settings.user_weight)
-        barred = wanted - present
-        if self._samples_items:
-            kept, places, offset = self._sample(batch, wanted if settings.in_batch else present)
-            logits, inside = self._logits(hidden, kept, offset), places >= 0
+        barred, hidden = wanted - present, F.normalize(hidden) if settings.temperature else hidden
+        if self._takes_rows:
+            kept, places = self._sample(batch, wanted if settings.in_batch else present)
+            inside = places >= 0
             pattern = pattern.where(inside)
             places, weights, barred = places[inside], weights[inside], barred[inside]
+            logits = self._logits(hidden, kept, places)
         else:
-            logits, places = self._logits(hidden), pattern.cols
+            logits = self.last.own_score(Full(), hidden) + self.last_bias.own().T
+            places = pattern.cols
         flat = pattern.rows.long() * logits.shape[1] + places
         logits = logits.flatten().index_add_(0, flat, barred * 1e4).view_as(logits)
         return softmax_loss(logits, pattern, places, weights), weights.sum()
 
-    def _sample(self, batch: Batch, needed: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The items of the needed entries, and a draw of others.
-
-        Also each entry's place among them or else -1, and a correction to their logits.
-        """
-        cols, width, settings = batch.pattern.cols, self.last.rows, self.settings
-        drawn = batch.noise.integers(width, settings.samples)
+    def _sample(self, batch: Batch, needed: Tensor) -> tuple[Tensor, Tensor]:
+        """The items of the needed entries and some more, and each entry's place there or -1."""
+        cols = batch.pattern.cols
+        if not self._samples_items:
+            return numbers(len(self.last.weight), cols.device), cols.long()
+        drawn = batch.noise.integers(self.last.rows, self.settings.samples)
         drawn = drawn[self.group.owns(drawn)] // self.group.size
         kept = torch.cat([cols[needed > 0], drawn]).unique()
         places = torch.searchsorted(kept, cols)
-        places.masked_fill_(F.pad(kept, (0, 1), value=-1)[places] != cols, -1)
-        if settings.in_batch:
-            return kept, places, None
-        # A drawn item stands for all those that were left out.
-        stands_for = needed.new_full((len(kept),), width / settings.samples)
-        return kept, places, stands_for.index_fill_(0, places, 1).log()
+        return kept, places.masked_fill_(F.pad(kept, (0, 1), value=-1)[places] != cols, -1)
 
-    def _logits(
-        self, hidden: Tensor, items: Tensor | None = None, offset: Tensor | None = None
-    ) -> Tensor:
-        """[rows, some of this worker's items], or all of them."""
-        temperature, precision = self.settings.temperature, self.last.precision
-        if items is None and not temperature:
-            return self.last.own_score(Full(), hidden) + self.last_bias.own().T
-        if items is None:
-            items = numbers(len(self.last.weight), hidden.device)
-        vectors = self.last.own_take(items)
-        if temperature:
-            hidden, vectors = F.normalize(hidden) / temperature, F.normalize(vectors)
-        else:
-            bias = self.last_bias.own_take(items).T
-            offset = bias if offset is None else offset + bias
+    def _logits(self, hidden: Tensor, items: Tensor, places: Tensor) -> Tensor:
+        """[rows, some of this worker's items]. Those at `places` are the batch's own."""
+        vectors, precision = self._output_vectors(self.last.own_take(items)), self.last.precision
         logits = linear(hidden.to(precision), vectors.to(precision))
-        return logits.float() if offset is None else logits + offset
+        if self.settings.in_batch:
+            return logits.float()
+        # A drawn item stands for all those that were left out.
+        share = self.last.rows / self.settings.samples if self._samples_items else 1
+        stands_for = hidden.new_full((len(items),), share).index_fill_(0, places, 1)
+        return logits + (stands_for.log() + self.last_bias.own_take(items).T)
+
+    def _output_vectors(self, weights: Tensor) -> Tensor:
+        temperature = self.settings.temperature
+        if not temperature:
+            return weights
+        return weights * (1 / temperature / weights.norm(dim=1, keepdim=True).clamp(min=1e-12))
 
 
 def autoencoder_memory(

@@ -1,4 +1,4 @@
-"""The autoencoders' settings, as a function of the data's data.
+"""The autoencoders' settings, as a function of the data's statistics.
 
 The values were searched on validation data. Between two sizes they are interpolated.
 """
@@ -32,6 +32,7 @@ _FOR_RATINGS = {
 }
 _WIDTHS = (384, 256, 128, 64)
 _TUNED_WIDTH = 256
+_MOST_WEIGHTS = 1 << 26  # in a table of cosines, unless it is the narrowest
 _TUNED_TOUCHES = 50  # the updates that a wide row had in an epoch, at most, where decay was tuned
 
 
@@ -45,6 +46,19 @@ def autoencoder_recipes(
         narrowest = 0 if side == sides[-1] else 128  # below that, the other side does better
         for each in [width] if width else [w for w in _WIDTHS if narrowest <= w <= widest]:
             yield each, _recipe(data, asked, side, each)
+
+
+def cosine_recipes(data: DatasetStatistics, asked: MemberRequest) -> Iterator[Recipe]:
+    """One tied table with no activation, for the clicks of a large catalogue."""
+    epochs = asked.train.get("epochs") or round(np.clip(18 * (1e6 / data.ratings) ** 0.35, 6, 30))
+    model = {"loss": "multinomial", "activation": "linear", "tied": True, "marker": False}
+    model |= {"temperature": 0.12, "in_batch": True, "samples": 256}
+    model |= {"hide": 0.3, "dropout": 0.0, "row_scale": 0.0}
+    train = {"batch_size": min(512, 4 * _batch_size(data.users)), "lr": 0.02, "weight_decay": 0.1}
+    train |= {"epochs": epochs, "validate_every": -(-epochs // 3)}
+    for width in _WIDTHS[1:]:
+        if width * data.items <= _MOST_WEIGHTS or width == _WIDTHS[-1]:
+            yield {"model": model | {"layers": [width]}, "train": train}
 
 
 def _recipe(data: DatasetStatistics, asked: MemberRequest, side: Side, width: int) -> Recipe:

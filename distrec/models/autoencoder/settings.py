@@ -37,9 +37,9 @@ class AutoencoderSettings(ModelSettings):
     samples: int = Field(8192, ge=1)
     """In a catalogue over twice this wide, the softmax has a batch's items and this many more."""
     in_batch: bool = False
-    """Always take it over just a batch's hidden items and those, which discounts popularity."""
+    """In any catalogue, it has just a batch's hidden items and `samples` more, and no bias."""
     temperature: float | None = Field(None, gt=0)
-    """Score by the cosine over this, with no bias. With none, by the dot product."""
+    """Score by the cosine of the vectors over this. With none, by their dot product."""
     user_weight: float = Field(0.5, ge=0)
     """In the softmax, an entry counts as its user's number of items to minus this power."""
 

@@ -16,7 +16,7 @@ from distrec.layers.noise import Noise
 from distrec.layers.optimiser import Loss
 from distrec.layers.optimiser_state import ParameterOptions
 from distrec.models.autoencoder.network import Autoencoder, autoencoder_memory
-from distrec.models.autoencoder.recipe import autoencoder_recipes
+from distrec.models.autoencoder.recipe import autoencoder_recipes, cosine_recipes
 from distrec.models.base import (
     Context,
     DatasetStatistics,
@@ -52,6 +52,11 @@ class DeepAE(Autoencoder):
     @staticmethod
     def recipes(data: DatasetStatistics, asked: MemberRequest) -> Iterator[Recipe]:
         layers = asked.model.get("layers", [None])
+        # Only a job that leaves the network's form open gets the one that suits a large catalogue.
+        is_open = len(layers) == 1 and "activation" not in asked.model
+        if is_open and asked.model.get("temperature", data.implicit and data.is_large):
+            yield from cosine_recipes(data, asked)
+            return
         for width, shared in autoencoder_recipes(data, asked, layers[0]):
             own: dict[str, Any] = {"activation": "swish", "tied": True} if data.implicit else {}
             if (depth := len(layers)) > 1 and "activation" not in asked.model:

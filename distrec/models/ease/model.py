@@ -32,7 +32,7 @@ from distrec.parallel.shard import Shard
 from distrec.settings.job import ModelSettings
 from distrec.settings.request import MemberRequest
 
-EXACT_ITEMS = 5000
+_EVERY_RANK = 10_000  # above the items of any catalogue that is not large
 _GRAM_ROWS = 1 << 14  # that are in double precision at a time
 
 
@@ -77,7 +77,7 @@ class EASE(Model):
 
     @staticmethod
     def recipes(data: DatasetStatistics, asked: MemberRequest) -> Iterator[Recipe]:
-        rank = asked.model.get("rank", 2 * EXACT_ITEMS if data.items <= EXACT_ITEMS else 256)
+        rank = asked.model.get("rank", 256 if data.is_large else _EVERY_RANK)
         epochs = 2 if rank >= 2 * data.items else 5
         model = {"rank": rank, "l2": 3.0 * data.ratings / data.items}
         train = {
