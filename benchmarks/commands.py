@@ -33,7 +33,7 @@ def distrec(*arguments):
 
 
 @contextmanager
-def cluster(nodes=2):
+def cluster(nodes=2, **resources):
     """A head and nodes of one CPU, which commands attach to. Yields it and those nodes."""
     from ray.cluster_utils import Cluster
 
@@ -43,7 +43,7 @@ def cluster(nodes=2):
         started = Cluster(initialize_head=True, head_node_args={"num_cpus": 0})
         try:
             os.environ["RAY_ADDRESS"] = started.address
-            yield started, [started.add_node(num_cpus=1) for _ in range(nodes)]
+            yield started, [started.add_node(**{"num_cpus": 1} | resources) for _ in range(nodes)]
         finally:
             os.environ.pop("RAY_ADDRESS", None)
             started.shutdown()

@@ -1,130 +1,172 @@
-"""Two Ray workers against one and against stock DDP, and what that suggests for many GPUs.
+"""More workers against one, on synthetic data of Netflix's shape.
 
     python -m benchmarks.workers [PART...]
 
-The published network without re-feeding, on synthetic data. Each worker has one thread and 128
-rows a step. Two nodes are two Ray nodes on this machine, which talk over loopback. Bytes are read
-off that interface, so nothing else may be using it.
+A node is a Ray node on this machine, and a worker has one core. They talk over loopback, whose
+counter gives the bytes, so nothing else may be using it. The global batch is always 256.
 """
 
-import json
-import os
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from unittest.mock import patch
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
-import torch
-from ray.train import RunConfig, ScalingConfig, get_context
-from ray.train.torch import TorchTrainer, prepare_model
-from upath import UPath
+import pyarrow as pa
 
-from benchmarks import commands, dense, netflix_shape, roofline, speed
-from distrec.data.dataset import Dataset
-from distrec.data.feed import Feed
-from distrec.data.rows import Split
-from distrec.distributed.cluster import connected
-from distrec.layers.batch import Batch
+import distrec
+from benchmarks import commands, netflix_shape, speed
 
-MIDDLE_BYTES = 4 * 2 * (512 * 512 + 512 * 1024)  # the layers whose gradients are summed
+BATCH = 256
+# User rows are what the default takes at Netflix size.
+DEFAULT = {"model.rows": "users", "train.batch_size": BATCH, "finish.interest": 0}
+PUBLISHED = DEFAULT | {"train.lr": 0.001}
+WIDE = DEFAULT | {"model.layers": [64]}
 # The estimate's assumptions, which nothing here measures.
 GPU_IN_CORES = 25
 LINK_BYTES = 12.5e9  # a second
+LATENCY = 20e-6  # seconds for each exchange
+EXCHANGES = 6  # in a step of the default model
 
 
-def loopback_bytes():
-    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+def million(folder, users=12_000, items=1_000_000):
+    """Netflix's users and films, and a tail of items that each have one rating."""
+    if not (data := folder / "million").exists():
+        rng, tail = np.random.default_rng(0), np.arange(netflix_shape.ITEMS, items) + 1
+        films = pa.concat_tables(netflix_shape.blocks(users)).drop_columns("date")
+        raters, stars = (rng.integers(1, most + 1, len(tail)) for most in (users, 5))
+        rest = pa.table([raters, tail, stars], schema=films.schema)
+        distrec.prepare(pa.concat_tables([films, rest]), data, quiet=True)
+    return data
 
 
-def distrec_step(data, workers=None):
-    """The seconds and bytes of a step, in the epochs after the first."""
-    samples, done, batch = [], threading.Event(), (workers or 1) * dense.BATCH
+def cases(folder):
+    films, job = netflix_shape.twentieth(folder), ["--job", "deepae-netflix"]
+    return {
+        "the default model": (films, [], DEFAULT, 6),
+        "the published network with re-feeding": (films, job, PUBLISHED, 2),
+        "the published network without": (films, job, PUBLISHED | {"model.refeed": 0}, 5),
+        "a million items": (million(folder), [], WIDE, 5),
+    }
+
+
+@contextmanager
+def sampling(measure):
+    """Calls `measure` ten times a second."""
+    done = threading.Event()
 
     def sample():
-        while not done.wait(0.05):
-            samples.append((time.time(), loopback_bytes()))
+        while not done.wait(0.1):
+            measure()
 
     threading.Thread(target=sample, daemon=True).start()
-    settings = {"model.refeed": 0, "train.lr": dense.RATE, "train.batch_size": batch}
-    settings |= {"train.epochs": 4, "train.validate_every": 4, "finish.interest": 0}
-    where = ["--workers", workers, "--cpus-per-worker", 1] if workers else []
-    with tempfile.TemporaryDirectory() as run:
-        options = "--job", "deepae-netflix", *where, *commands.sets(settings)
-        commands.distrec("train", data, "--out", run, *options)
-        first, *later = commands.epochs(run)
-    done.set()
-    before, after = np.interp([first["time"], later[-1]["time"]], *zip(*samples, strict=True))
-    steps = len(later) * speed.steps(data, batch=batch)
-    return sum(epoch["seconds"] for epoch in later) / steps, (after - before) / steps
+    try:
+        yield
+    finally:
+        done.set()
 
 
-def ddp_step(data, folder):
-    def work():
-        rank = get_context().get_world_rank()
-        batches = dense.batches(data, "users", 25, seed=rank)
-        step, before = dense.deepae_step(batches, 0, prepare_model), loopback_bytes()
-        seconds = dense.step_seconds(step, batches, 5)
-        (folder / f"ddp-{rank}.json").write_text(
-            json.dumps([seconds, (loopback_bytes() - before) / 30])
-        )
+def epoch(data, job, settings, epochs, workers):
+    """The seconds and bytes of a whole epoch after the first, validation and checkpoints in."""
+    where, seen = ["--workers", workers, "--cpus-per-worker", 1] if workers else [], []
+    settings = settings | {"train.epochs": epochs, "train.put_back": 0}
 
-    with connected():
-        config = RunConfig(storage_path=str(folder))
-        TorchTrainer(work, scaling_config=ScalingConfig(num_workers=2), run_config=config).fit()
-    return json.loads((folder / "ddp-0.json").read_text())
+    def note():
+        seen.append((time.time(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent))
 
-
-def update_seconds(data, workers):
-    """What one thread takes to apply that many workers' rows to the two wide layers."""
-    dataset = Dataset(UPath(data))
-    tables = [torch.rand(dataset.manifest.items, roofline.WIDTH) for _ in range(10)]
-    batches, times = Feed(dataset).batches("users", Split.TRAIN, workers * dense.BATCH, [0]), []
-    for rows in islice(batches, 5):
-        calls = roofline.calls(Batch.of(rows), tables)
-        times.append(
-            2 * sum(roofline.seconds(*calls[k][0]) for k in ("update, momentum", "catch_up"))
-        )
-    return np.median(times)
+    with tempfile.TemporaryDirectory() as run, sampling(note):
+        commands.distrec("train", data, "--out", run, *job, *where, *commands.sets(settings))
+        times = [line["time"] for line in commands.epochs(run)]
+    before, after = np.interp([times[0], times[-1]], *zip(*seen, strict=True))
+    return (times[-1] - times[0]) / (epochs - 1), (after - before) / (epochs - 1)
 
 
-def estimate(data, one, sent):
-    """Every worker works on its own rows, receives the others' factors, and applies them all."""
-    torch.set_num_threads(1)
-    own, factors = one - update_seconds(data, 1), sent / 2 - MIDDLE_BYTES
-    print("| GPUs | MB received a step | estimated rows a second | against one |")
-    for n in 1, 2, 8, 16, 64:
-        received = 2 * (n - 1) / n * MIDDLE_BYTES + (n - 1) * factors
-        step = (own + update_seconds(data, n)) / GPU_IN_CORES + received / LINK_BYTES
-        gain = n * one / GPU_IN_CORES / step
-        commands.row(n, f"{received / 1e6:.0f}", f"{n * dense.BATCH / step:,.0f}", f"{gain:.1f}×")
-
-
-def one_node(folder):
-    """The second row is this machine's limit: two runs that exchange nothing."""
-    data = netflix_shape.twentieth(folder)
-    (one, _), (two, _) = distrec_step(data, 1), distrec_step(data, 2)
-    speed.compare("256 rows on two workers of one node, against one", 2 * one, two)
-    with patch.dict(os.environ, OMP_NUM_THREADS="1"), ThreadPoolExecutor() as pool:
-        (alone, _), (beside, _) = distrec_step(data), max(pool.map(distrec_step, [data] * 2))
-    speed.compare("256 rows in two separate runs at once, against one", 2 * alone, beside)
+def ratios(folder, label):
+    for name, case in cases(folder).items():
+        (one, _), (two, sent) = epoch(*case, 1), epoch(*case, 2)
+        steps = speed.steps(case[0], batch=BATCH)
+        speed.compare(f"{name}, {label}", one, two, "s", f"{sent / steps / 1e6:.1f} MB a step")
 
 
 def two_nodes(folder):
-    data = netflix_shape.twentieth(folder)
     with commands.cluster():
-        (one, _), (two, sent) = distrec_step(data, 1), distrec_step(data, 2)
-        ddp, ddp_sent = ddp_step(data, folder)
-    speed.compare("256 rows on two nodes, against one", 2 * one, two)
-    speed.compare("two workers, against DDP", ddp, two)
-    sizes = (f"{each / 1e6:.1f} MB" for each in (ddp_sent, sent))
-    commands.row("bytes a step", *sizes, f"{ddp_sent / sent:.1f}×")
-    estimate(data, one, sent)
+        ratios(folder, "on two nodes")
+
+
+def one_node(folder):
+    with commands.cluster(nodes=1, num_cpus=2):
+        ratios(folder, "on one node")
+
+
+def netflix(folder):
+    """A whole epoch at full size, with the shards streamed by Ray Data."""
+    case = netflix_shape.dataset(folder / "full"), [], DEFAULT, 2
+    (alone, _) = epoch(*case, None)
+    with commands.cluster():
+        speed.compare("two workers against one process", alone, epoch(*case, 2)[0], "s")
+
+
+def peaks(*arguments):
+    """The most gigabytes that any worker held during a command, and the command's own."""
+    found = [0]
+
+    def note():
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error, OSError, IndexError):
+                if "RayTrainWorker" in " ".join(process.cmdline()):
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    found.append(int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9)
+
+    with sampling(note):
+        driver = commands.distrec(*arguments).gigabytes
+    return max(found), driver
+
+
+def memory(folder):
+    """A million items. What a model of width 1 takes is not counted as the model's."""
+
+    def train(run, width, *where):
+        settings = WIDE | {"model.layers": [width], "train.epochs": 2, "train.put_back": 0}
+        return peaks("train", million(folder), "--out", run, *where, *commands.sets(settings))
+
+    with tempfile.TemporaryDirectory() as runs:
+        alone = train(f"{runs}/a", 64)[1] - train(f"{runs}/b", 1)[1]
+        commands.row("the model in one process", alone)
+        for nodes, limit in (2, 3e9), (4, 2e9):
+            with commands.cluster(nodes, memory=int(limit)):
+                where, run = ("--workers", nodes), f"{runs}/{nodes}"
+                try:
+                    train(f"{run}-refused", 64, "--workers", 1)
+                except SystemExit as refusal:
+                    print(refusal)
+                worker, driver = train(run, 64, *where)
+                share = (worker - train(f"{run}-narrow", 1, *where)[0]) / alone
+                label = f"{nodes} nodes of {limit / 1e9:g} GB"
+                commands.row(f"{label}: a worker, the driver, the share", worker, driver, share)
+                lists = peaks("recommend", run, "--all", "--out", f"{run}.parquet", *where)
+                commands.row(f"{label}, everyone's lists: a worker, the driver", *lists)
+
+
+def estimate(folder):
+    """The default model on GPUs that each add 256 rows, from a step's measured time and bytes."""
+    data, job, settings, _ = cases(folder)["the default model"]
+    case, steps = (
+        (data, job, settings | {"train.validate_every": 9}, 5),
+        speed.steps(data, batch=256),
+    )
+    with commands.cluster():
+        step, sent = epoch(*case, 1)[0] / steps, epoch(*case, 2)[1] / steps
+    print(f"A step takes {step * 1e3:.1f} ms on a core, and two workers send {sent / 1e6:.2f} MB.")
+    print("| GPUs | MB that each sends a step | estimated rows a second | against one |")
+    for n in 1, 2, 8, 16, 64:
+        each = sent * (n - 1)  # a worker sends (n - 1) / n of each matrix, which has 256 n rows
+        seconds = step / GPU_IN_CORES + each / LINK_BYTES + (n > 1) * EXCHANGES * LATENCY
+        gain = n * step / GPU_IN_CORES / seconds
+        commands.row(n, f"{each / 1e6:.1f}", f"{n * BATCH / seconds:,.0f}", f"{gain:.1f}×")
 
 
 if __name__ == "__main__":
     print(speed.HEADER)
-    commands.run_parts(__doc__, one_node, two_nodes)
+    commands.run_parts(__doc__, two_nodes, one_node, netflix, memory, estimate)

@@ -1,7 +1,7 @@
 """The commands that use a run."""
 
 import csv
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -11,6 +11,9 @@ from distrec.cli.options import Given, with_options
 from distrec.errors import DistrecError
 from distrec.settings.compute import Compute
 from distrec.settings.data import Reading
+
+if TYPE_CHECKING:
+    from distrec.serving.lookup import Lookup
 
 app = typer.Typer()
 RunFolder = Annotated[str, Argument(help="A run's folder, or a live one.")]
@@ -60,12 +63,17 @@ def predict(
 ) -> None:
     """Predict a rating for each pair."""
     from distrec.runs.outputs import output_file
+    from distrec.serving.output import write_table
+    from distrec.serving.predictions import SCHEMA
+    from distrec.serving.recommender import Recommender
     from distrec.workflows import score
 
-    model = distrec.load(run)
-    how = model.reader(Reading.parse(reading, "--"))
-    file = output_file(out, run, pairs, history)
-    rows = score.write_predictions(model, pairs, history, how, file, Compute.parse(compute, "--"))
+    model = _opened(run, workers := Compute.parse(compute, "--"))
+    how, file = model.reader(Reading.parse(reading, "--")), output_file(out, run, pairs, history)
+    if isinstance(model, Recommender):
+        rows = write_table(file, SCHEMA, model.predictions(pairs, history, how))
+    else:
+        rows = score.predict(model, pairs, history, how, file, workers)
     model.progress.note(f"Wrote {rows:,} predictions to {out}.")
 
 
@@ -100,29 +108,43 @@ def recommend(
             "Say whom to recommend for: --user ID, --history RATINGS, --basket ID,ID or --all."
         )
     workers = Compute.parse(compute, "--")
-    if reasons and workers.workers:
-        raise DistrecError("--reasons are worked out in one process. Leave out --workers.")
     import pyarrow as pa
 
     from distrec.cli import printing
     from distrec.runs.outputs import output_file
     from distrec.serving.lists import Filters
     from distrec.serving.output import write_table
+    from distrec.serving.recommender import Recommender
     from distrec.workflows import score
 
-    model, files = distrec.load(run), (history, only, never, never_pairs, items, catalogue)
+    model = _opened(run, workers, here=bool(user or basket))
+    files = (history, only, never, never_pairs, items, catalogue)
     how = model.reader(Reading.parse(reading, "--"))
     filters = Filters.read(
         how, n, keep_seen, only, never, never_pairs, items, where, catalogue, reasons
     )
     # An array, unlike a list of text, cannot be taken for the names of files.
     given = pa.array(next(csv.reader([" ".join(basket.splitlines())]))) if basket else history
-    tables = score.recommendations(model, user or None, given, filters, how, workers)
-    if out is None:
-        printing.lists(tables, "item", model.titles(filters.items))
+    file = None if out is None else output_file(out, run, *files)
+    if isinstance(model, Recommender):
+        found: Any = model.recommendations(user or None, given, filters, how)
+        found = write_table(file, filters.schema, found) if file else found
     else:
-        rows = write_table(output_file(out, run, *files), filters.schema, tables)
-        model.progress.note(f"Wrote {rows:,} rows to {out}.")
+        found = score.recommend(model, history, filters, how, file, workers)
+    if file:
+        model.progress.note(f"Wrote {found:,} rows to {out}.")
+    else:
+        printing.lists(found, "item", model.titles(filters.items))
+
+
+def _opened(run: str, compute: Compute, here: bool = False) -> "Lookup":
+    """The model, or all but its weights if Ray's workers are to hold those."""
+    from distrec.progress import Progress
+    from distrec.runs.live import open_run
+    from distrec.serving.lookup import Lookup
+
+    compute.check_workers()
+    return distrec.load(run) if here or not compute.workers else Lookup(open_run(run), Progress())
 
 
 @app.command()

@@ -98,6 +98,12 @@ def check_visible(*files: UPath) -> None:
         ray.get(asked)
 
 
+def in_object_store(value: T) -> Callable[[], T]:
+    """A function that any node can call to get the value. Ray spills it to disk if need be."""
+    stored = ray.put(value)
+    return lambda: ray.get(stored)
+
+
 def check_visible_here(files: Iterable[UPath]) -> None:
     for file in files:
         if not file.exists():

@@ -6,8 +6,6 @@ from torch import nn
 from upath import UPath
 
 from distrec import storage
-from distrec.data.dataset import Dataset
-from distrec.data.rows import Split
 from distrec.errors import DistrecError
 from distrec.models.baseline import Baseline
 from distrec.models.registry import find_model
@@ -22,7 +20,7 @@ from distrec.scoring.blend import Blend
 def load_blend(run: Run, group: Group) -> Blend:
     members = run.manifest.members
     return Blend(
-        Dataset(run.data, hide_test=run.manifest.learned < Split.TEST),
+        run.known_data,
         [load_scorer(run.member(n).scorer, summary, group) for n, summary in members.items()],
         [summary.reads for summary in members.values()],
         run.manifest.weights,

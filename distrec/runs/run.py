@@ -122,6 +122,11 @@ class Run:
     def dataset(self) -> Dataset:
         return Dataset(self.data)
 
+    @cached_property
+    def known_data(self) -> Dataset:
+        """The dataset, less a test period that the run has not learned from."""
+        return Dataset(self.data, hide_test=self.manifest.learned < Split.TEST)
+
     @property
     def past(self) -> Split:
         """The last split that ranking reads and leaves out of lists that are scored."""

@@ -35,9 +35,9 @@ def save_tree(path: UPath, tree: Any, group: Group = ALONE) -> None:
         parts = [f"{path.stem}.{version}.{rank}{path.suffix}" for rank in range(group.size)]
         _write(path.with_name(parts[group.rank]), {name: tensors.pop(name) for name in shards}, {})
     lengths = group.gather({name: len(shard) for name, shard in shards.items()})
-    rows = {name: sum(each[name] for each in lengths) for name in shards}
 
     def publish() -> None:
+        rows = {name: sum(each[name] for each in lengths) for name in shards}
         _write(path, tensors, metadata | {"rows": rows, "parts": parts})
         _remove_parts(path, but=parts)
 

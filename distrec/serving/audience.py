@@ -1,5 +1,6 @@
 """The users to serve, a block at a time: stored ones, and those whom a history adds to."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -77,6 +78,10 @@ def skipped(model: "Recommender", given: NumberedEvents) -> NDArray[np.int64]:
     """For each user of a history, the events that `with_history` cannot use."""
     usable = np.append(model.blend.rankable.numpy(), False)
     return given.events.where(~usable.take(given.events.cols, mode="clip")).counts
+
+
+def skipped_notes(model: "Recommender", given: NumberedEvents | None) -> Counter[str]:
+    return Counter({SKIPPED: int(skipped(model, given).sum()) if given else 0})
 
 
 def _seen(model: "Recommender", events: Rows) -> Rows:

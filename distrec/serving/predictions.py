@@ -13,6 +13,7 @@ from distrec.data.reading.later import LaterReader
 from distrec.data.reading.ratings import joined
 from distrec.data.reading.values import NO_TIME
 from distrec.serving.audience import with_history
+from distrec.serving.lookup import Lookup
 
 if TYPE_CHECKING:
     from distrec.serving.recommender import Recommender
@@ -22,9 +23,9 @@ _UNSEEN = "pair(s) have a user or item that training never saw, and get the base
 _BATCH_PAIRS = 1 << 21  # a user is encoded once for each batch that they are in
 
 
-def pair_batches(model: "Recommender", pairs: Any, reader: LaterReader) -> Iterator[pa.Table]:
+def pair_batches(model: Lookup, pairs: Any, reader: LaterReader) -> Iterator[pa.Table]:
     """The pairs are the last thing that `reader` reads."""
-    yield from joined(reader.pairs(pairs, bool(model.blend.weights.timed)), _BATCH_PAIRS)
+    yield from joined(reader.pairs(pairs, bool(model.run.manifest.weights.timed)), _BATCH_PAIRS)
     reader.refuse_unused()
 
 

@@ -1,23 +1,19 @@
 """A run in memory, as Python programs use it: DataFrames in, DataFrames out."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from torch import Tensor
 from upath import UPath
 
 from distrec import storage
 from distrec.data.numbered import NumberedEvents
-from distrec.data.reading.ids import Ids, id_list
-from distrec.data.reading.later import VISITOR, LaterReader
-from distrec.data.rows import Rows
+from distrec.data.reading.ids import id_list
+from distrec.data.reading.later import LaterReader
 from distrec.errors import DistrecError
 from distrec.evaluation.accuracy import Evaluation, evaluate
 from distrec.parallel.group import ALONE, Group
@@ -26,11 +22,12 @@ from distrec.runs.opening import load_blend
 from distrec.runs.run import Run
 from distrec.serving import audience, lists, predictions, similar
 from distrec.serving.attributes import Attributes
+from distrec.serving.lookup import Lookup
 from distrec.settings.base import check_keywords
 from distrec.settings.data import Reading
 
 
-class Recommender:
+class Recommender(Lookup):
     """Wherever ratings or pairs are taken, they may be a path, a DataFrame or an Arrow table.
 
     `reading` is any of the options that say how `prepare` reads a file, such as `columns`.
@@ -38,9 +35,8 @@ class Recommender:
 
     def __init__(self, run: Run, progress: Progress, group: Group = ALONE) -> None:
         """Among the workers of a `group`, each holds its own items' share of the model."""
-        self.run, self.progress, self.blend = run, progress, load_blend(run, group)
-        self.events, self.items = run.dataset.table("users"), self.blend.dataset.items
-        self.user_ids, self.item_ids = Ids(run.dataset.users["id"]), Ids(self.items["id"])
+        self.blend = load_blend(run, group)
+        super().__init__(run, progress)
         self.attributes = Attributes(self.item_ids.names, self.items)
         self.explicit = not run.dataset.feedback.implicit
 
@@ -123,17 +119,6 @@ class Recommender:
     def item_directions(self) -> Tensor:
         return similar.directions(self)
 
-    def titles(self, more: pa.Table | None = None) -> Callable[[pa.Array], list[str]]:
-        """A function from item ids to titles, which are "" where unknown."""
-        tables = [self.items] + ([] if more is None else [more])
-
-        def look_up(ids: pa.Array) -> list[str]:
-            found = (t["title"].take(pc.index_in(ids.cast(t["id"].type), t["id"])) for t in tables)
-            each_ones = zip(*(titles.to_pylist() for titles in found), strict=True)
-            return [next(filter(None, titles), "") for titles in each_ones]
-
-        return look_up
-
     def predictions(self, pairs: Any, history: Any, reader: LaterReader) -> Iterator[pa.Table]:
         """`predict`, as a stream."""
         given = self.read_history(history, reader)
@@ -160,26 +145,7 @@ class Recommender:
             yield lister.lists(each, reader.notes)
         self.tell(reader.notes)
 
-    def reader(self, reading: Reading) -> LaterReader:
-        data = self.run.dataset.manifest
-        return LaterReader(reading, data.reading, self.item_ids, self.items["title"], data.highest)
-
-    def numbered(self, events: pa.Table) -> NumberedEvents:
-        return NumberedEvents.of(events, self.user_ids, self.item_ids)
-
     def read_history(self, history: Any, reader: LaterReader) -> NumberedEvents | None:
-        if history is None:
-            return None
-        if reader.is_basket(history):  # its owner is nobody whom the run knows by that name
-            columns = self.numbered(reader.basket(history)).events.columns
-            row = Rows(np.zeros(1, np.int32), np.array([0, len(columns["cols"])]), columns)
-            given = NumberedEvents(pa.array([VISITOR]), np.array([-1], np.int32), row)
-        else:
-            given = self.numbered(reader.events(history))
-        reader.notes[audience.SKIPPED] += int(audience.skipped(self, given).sum())
+        given = super().read_history(history, reader)
+        reader.notes.update(audience.skipped_notes(self, given))
         return given
-
-    def tell(self, notes: Counter[str]) -> None:
-        for what, count in (+notes).items():
-            self.progress.note(f"{count:,} {what}")
-        notes.clear()

@@ -5,6 +5,7 @@ import math
 from distrec.data.dataset import Dataset
 from distrec.errors import DistrecError
 from distrec.models.base import MemoryEstimate
+from distrec.runs.run import Run
 from distrec.training.job import Job, Member
 
 _RUNTIME_BYTES = 0.8e9  # the libraries, and the rows in flight
@@ -14,6 +15,13 @@ def needed_bytes(member: Member, dataset: Dataset, workers: int) -> float:
     """On each worker."""
     each, shared = _bytes(member, dataset)
     return each + shared / workers
+
+
+def opened_bytes(run: Run) -> float:
+    """To score with a whole run. Ranking makes two more copies of the item vectors at most."""
+    scorers = (run.member(name).scorer for name in run.manifest.members)
+    files = (file for each in scorers for file in each.parent.glob(f"{each.stem}*"))
+    return _RUNTIME_BYTES + 3 * sum(file.stat().st_size for file in files)
 
 
 def check_fits(job: Job, dataset: Dataset, memory: float, workers: int = 1) -> None:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 from distrec import storage
-from distrec.data.dataset import Dataset
-from distrec.data.rows import Split
 from distrec.errors import DistrecError
 from distrec.runs.live import open_run
 from distrec.runs.run import Run, read_records, write_records
@@ -54,5 +52,5 @@ def _combine(runs: list[Run], result: Run) -> None:
 
 def _identity(run: Run) -> tuple[str, int, int]:
     """A run that was refitted also knows the users and items of a test period."""
-    data = Dataset(run.data, hide_test=run.manifest.learned < Split.TEST).manifest
+    data = run.known_data.manifest
     return data.fingerprint, data.users, data.items

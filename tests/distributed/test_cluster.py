@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from functools import partial
 
 import pandas as pd
@@ -87,6 +88,23 @@ def test_training_survives_a_killed_worker_and_sigterm(stars, tmp_path):
     assert [line["epoch"] for line in records(tmp_path / "run")] == list(range(1, 61))
     result = distrec.load(tmp_path / "run").evaluate()
     assert result["rmse"] < 0.95 * result["baseline_rmse"]
+
+
+def test_bulk_scoring_gives_the_local_answers_though_a_worker_dies(ratings, tmp_path, monkeypatch):
+    monkeypatch.setattr(distrec.data.shards, "SHARD_ENTRIES", 40)
+    model = distrec.train(ratings, run := tmp_path / "run", epochs=10, quiet=True)
+    out, workers = tmp_path / "lists.parquet", ["--workers", "2"]
+    with subprocess.Popen([*DISTREC, "recommend", run, "--all", "--out", out, *workers]) as driver:
+        while not any(path.stat().st_size > 4 for path in tmp_path.glob(".lists*")):
+            assert driver.poll() is None
+            time.sleep(0.02)
+        named("ray::RayTrainWorker")[-1].kill()
+        assert not out.exists()
+    assert driver.returncode == 0
+    pd.testing.assert_frame_equal(pd.read_parquet(out), model.recommend(), atol=1e-5)
+    ratings.to_csv(pairs := tmp_path / "pairs.csv", index=False)
+    assert cli("predict", run, pairs, "--out", out, *workers).returncode == 0
+    pd.testing.assert_frame_equal(pd.read_parquet(out), model.predict(pairs), atol=1e-5)
 
 
 def test_divergence_is_not_retried(stars, tmp_path):

@@ -4,9 +4,11 @@ import os
 import pickle
 import shutil
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 import torch.distributed as dist
@@ -23,10 +25,12 @@ from distrec.parallel.torch_group import TorchGroup, spare_gloo_threads
 from distrec.progress import Progress
 from distrec.runs.run import Run
 from distrec.runs.tensors import load_tree
+from distrec.serving import lists
 from distrec.serving.recommender import Recommender
 from distrec.settings.request import Request
 from distrec.training.loop import Controls
 from distrec.training.worker import Worker, work
+from distrec.workflows import score
 from distrec.workflows.defaults import choose_job
 from examples import own_model  # noqa: F401  which registers a model
 from examples.synthetic import catalogue
@@ -124,6 +128,13 @@ def worker(rank, folder):
                 controls.report = lambda *_, stop=controls.stop: stop.set()
             with suppress(Stopped):
                 train(case, folder, "resumed", group, controls)
+        for memory in (0, 1e10) * (size == 3):  # which shares the model out, and which does not
+            job = score.Scoring(Run(UPath(folder / "CIDL/4")), None, lists.SCHEMA, None)
+            parts, me = (
+                partial(score._lists, lists.Filters()),
+                Worker(CPU, memory, Controls(), group),
+            )
+            found[memory] = list(score._score(job, parts, me)[0])
         if size == 2:
             train("softmax", folder, "init 2", group, init=Run(UPath(folder / "softmax/3")))
             for model in REFED | {"loss": "squared"}, DEEP | {"loss": "multinomial"}:
@@ -186,6 +197,12 @@ def test_workers_answer_as_one_process_does(folder, found, case):
     alone = answers(Run(UPath(folder / case / "4")), Group())
     for theirs, ours in zip(found[case], alone, strict=True):
         pd.testing.assert_frame_equal(theirs, ours, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("memory", [0, 1e10])
+def test_everyone_gets_one_list_in_order(folder, found, memory):
+    theirs = pa.concat_tables(found[memory]).to_pandas()
+    pd.testing.assert_frame_equal(theirs, distrec.load(folder / "CIDL/4").recommend(), atol=1e-4)
 
 
 @pytest.mark.parametrize("case", RESUMED)
