@@ -13,6 +13,7 @@ import torch
 
 from distrec import storage
 from distrec.data.reading.items import read_attributes
+from distrec.kernels import cpu  # noqa: F401  starts numba's threads
 from distrec.progress import Progress
 from distrec.runs.live import open_run
 from distrec.serving.attributes import Attributes
