@@ -5,12 +5,14 @@
 Each night two runs learn everything before the newest day, and are judged on that day against the
 live run. The honest one goes on from the live run, and is promoted if it passes. The other starts
 from scratch, on a log whose customers are shuffled among the events. Given one --folder, the first
-two parts may run side by side, and go on where they were stopped.
+two parts may run side by side, and go on where they were stopped. The variable MODEL names a
+model to train in place of the default.
 """
 
 import json
+import os
 import shutil
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -25,6 +27,7 @@ from distrec.workflows import promote
 
 NIGHTS = 14
 QUIET = Progress(quiet=True)
+train = partial(distrec.train, model=os.environ.get("MODEL"), quiet=True)
 
 
 @cache
@@ -39,12 +42,12 @@ def shop():
 def honest(folder):
     (log, days, eve, nights), live = shop(), folder / "live"
     if not (live / "live.json").exists():
-        distrec.train(log[days < eve], folder / "first", quiet=True)
+        train(log[days < eve], folder / "first")
         promote.promote(folder / "first", live, None, Reading(), QUIET)
     for day in nights:
         if (record := folder / f"{day}.json").exists():
             continue
-        distrec.train(log[days < day], run := folder / f"honest-{day}", init=live, quiet=True)
+        train(log[days < day], run := folder / f"honest-{day}", init=live)
         try:
             comparison = promote.promote(run, live, log[days == day], Reading(), QUIET, NIGHTS)
         except Rejected as rejection:
@@ -60,7 +63,7 @@ def train_shuffled(folder, day):
         before = log[days < day]
         customers = before["CustomerID"].dropna()
         drawn = np.random.default_rng(nights.index(day)).permutation(customers.to_numpy())
-        distrec.train(before.assign(CustomerID=pd.Series(drawn, customers.index)), run, quiet=True)
+        train(before.assign(CustomerID=pd.Series(drawn, customers.index)), run)
 
 
 def shuffled(folder):
