@@ -34,7 +34,6 @@ from distrec.workflows import promote
 
 SECONDS = 5
 CONNECTIONS = 32
-CLIENT_CORE, SERVER_CORE = sorted(os.sched_getaffinity(0))[:2]
 
 
 def peer():
@@ -74,10 +73,10 @@ def pinned(*arguments, **variables):
     """A server on its core, and this process on the other. Yields its port and its process."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port, cores = probe.getsockname()[1], os.sched_getaffinity(0)
-    command = ["taskset", "-c", SERVER_CORE, sys.executable, "-m", *arguments, "--port", port]
+    command = ["taskset", "-c", max(cores), sys.executable, "-m", *arguments, "--port", port]
     with subprocess.Popen(list(map(str, command)), env=os.environ | variables) as server:
         try:
-            os.sched_setaffinity(0, {CLIENT_CORE})
+            os.sched_setaffinity(0, {min(cores)})
             while socket.socket().connect_ex(("127.0.0.1", port)):
                 assert server.poll() is None
                 time.sleep(0.1)
