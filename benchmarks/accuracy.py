@@ -4,6 +4,7 @@ python -m benchmarks.accuracy [PART...]
 """
 
 import time
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,6 +17,7 @@ from distrec.data.rows import Rows, Split
 # The train and test files, and the rank that does best for myFM.
 DATA = {"ml-100k": ("train.tsv", "test.tsv", 10), "ml-1m": ("train.dat.gz", "test.dat.gz", 32)}
 JOBS = ([], ["--model", "revae"], ["--job", "best"])
+WITHOUT_TIMES = ["--job", "best", "--set", "finish.times=false"]
 OTHERS = "ml-latest-small/ratings.csv", "ml-1m/timed-half.dat.gz"
 COLUMNS = "rmse", "mae", "seconds", "baseline_rmse", "ndcg@10", "baseline_ndcg@10"
 
@@ -64,13 +66,16 @@ def measure(folder, label, arguments, seeds=(0,)):
         run = folder / f"{label} {seed}"
         took = commands.distrec("train", *arguments, "--seed", seed, "--out", run)
         results.append(commands.evaluate(run) | {"seconds": took.seconds})
-    commands.row(label, *(np.mean([result[key] for result in results]) for key in COLUMNS))
+    means = (
+        np.mean([each[key] for each in results]) if key in results[0] else "" for key in COLUMNS
+    )
+    commands.row(label, *means)
     return run
 
 
 def movielens(folder):
     for name, (*_, rank) in DATA.items():
-        for job in JOBS:
+        for job in [*JOBS, WITHOUT_TIMES] if name == "ml-100k" else JOBS:
             run = measure(folder, " ".join([name, *job]), [*files(name), *job], range(3))
         commands.row(f"{name}, myFM", *myfm(Dataset(UPath(run / "data")), rank))
 
@@ -85,12 +90,19 @@ def others(folder):
     """Data that the defaults were not searched on."""
     small, timed = (commands.public_data() / name for name in OTHERS)
     measure(folder, "ml-latest-small", [small, "--split", "random"])
-    measure(folder, "ml-latest-small by time", [small, "--split", "time"])
-    measure(folder, "half of ML-1M by time", [timed, "--split", "time"])
     for count in 2, 3, 15:
         measure(folder, f"half of ML-1M, {count} a user", [timed, "--per-user", count])
 
 
+def by_time(folder):
+    """The later period of each log, of which a run knows nothing."""
+    public = commands.public_data()
+    for name in "ml-100k/u.data", *OTHERS:
+        measure(folder, f"{Path(name).parent} by time", [public / name, "--split", "time"])
+    shop = public / "online-retail/invoices.csv.gz"
+    measure(folder, "online-retail by time", [shop, "--test-from", "2011-11-01"])
+
+
 if __name__ == "__main__":
     commands.row("", *COLUMNS)
-    commands.run_parts(__doc__, movielens, workers, others)
+    commands.run_parts(__doc__, movielens, workers, others, by_time)

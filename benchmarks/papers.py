@@ -27,9 +27,9 @@ def datasets(experiment, public):
     """For each table of an experiment, the arguments of `prepare` for each of its splits."""
     ml, cite = public / "ml-1m", public / "citeulike-t"
     if experiment.startswith("deepae"):
-        return {
-            "time": [{"ratings": ml / "timed-half.dat.gz", "split": "time", "drop_unseen": True}]
-        }
+        # The paper's kind of split, with the last tenth of these ratings as its test period.
+        dates = {"since": "2000", "test_from": "2001-02-01T03:29:33", "until": "2003"}
+        return {"time": [{"ratings": ml / "timed-half.dat.gz", "split": "netflix-full", **dates}]}
     if experiment.startswith("revae"):
         return {
             "ml-100k": [
@@ -87,8 +87,8 @@ def report(folder, experiment, name, splits):
         table["its standard error"] = trials[RECALLS[-1]].sem()
     print(f"\n{experiment} on {name}\n")
     commands.row("trial", *table.columns)
-    for label, figures in table.iterrows():
-        commands.row(label, *figures.astype(object).fillna(""))
+    for label, means in table.iterrows():
+        commands.row(label, *means.astype(object).fillna(""))
 
 
 if __name__ == "__main__":

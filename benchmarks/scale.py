@@ -73,19 +73,19 @@ def recommend(folder):
     took = commands.distrec("recommend", folder / "run", "--all", "--out", folder / "all.parquet")
     commands.row("recommend --all", took.seconds, took.gigabytes)
     model, rng = distrec.load(folder / "run"), np.random.default_rng(0)
-    served, times = model.served, []
-    for user in rng.choice(served.user_ids.names.to_pylist(), 500):
+    times = []
+    for user in rng.choice(model.user_ids.names.to_pylist(), 500):
         start = time.perf_counter()
         model.recommend([user])
         times.append(time.perf_counter() - start)
     commands.row("one user's top ten", f"{np.median(times) * 1e3:.1f} ms")
-    used = zip(served.blend.scorers, served.blend.weights.ranking, strict=True)
+    used = zip(model.blend.scorers, model.blend.weights.ranking, strict=True)
     rival = AlternatingLeastSquares(sum(scorer.items.shape[1] for scorer, weight in used if weight))
-    sizes = len(served.user_ids), len(served.item_ids)
+    sizes = len(model.user_ids), len(model.item_ids)
     rival.user_factors, rival.item_factors = (
         rng.standard_normal((n, rival.factors), np.float32) for n in sizes
     )
-    rows = Rows.concat(list(served.ratings))
+    rows = Rows.concat(list(model.events))
     seen, start = sp.csr_matrix((rows.vals, rows.cols, rows.indptr), sizes), time.perf_counter()
     for first in range(0, len(rows), 4096):
         rival.recommend(rows.ids[first : first + 4096], seen[first : first + 4096])

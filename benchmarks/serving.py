@@ -36,15 +36,15 @@ def newcomers(scratch):
     train, test = read("train.dat.gz"), read("test.dat.gz")
     late, test = train["user"] % 10 == 0, test[test["user"] % 10 == 0]
     for feedback in ("explicit", "implicit"):
-        figures = []
+        scores = []
         for name, ratings, history in ("with", train, None), ("without", train[~late], train[late]):
             model = distrec.train(ratings, scratch / feedback / name, feedback=feedback, quiet=True)
             if feedback == "explicit":
-                figures.append(rmse(model, test, history))
+                scores.append(rmse(model, test, history))
             else:
-                figures.append(ndcg(model.recommend(test["user"], history=history), test))
+                scores.append(ndcg(model.recommend(test["user"], history=history), test))
         commands.row(
-            "RMSE" if feedback == "explicit" else "NDCG@10", "trained on; as newcomers", *figures
+            "RMSE" if feedback == "explicit" else "NDCG@10", "trained on; as newcomers", *scores
         )
 
 
