@@ -19,7 +19,7 @@ class Progress:
 
     def note(self, text: str) -> None:
         if not self.quiet:
-            print(printable(text), file=sys.stderr, flush=True)
+            print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr, flush=True)
 
     def status(self, label: str, done: float | None, detail: str, milestone: bool = False) -> None:
         """Show how far a job is. `done` is a share, and a milestone always gets its plain line."""
@@ -71,8 +71,8 @@ class Progress:
 
 
 def printable(text: str) -> str:
-    """Text that cannot steer a terminal, since it may quote the user's files."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    """One line that cannot steer a terminal, since it may quote the user's files."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def duration(seconds: float) -> str:

@@ -55,7 +55,7 @@ def run() -> int:
 
 
 def _ended(message: str, status: int = 1) -> int:
-    from distrec.progress import printable
+    from distrec.progress import Progress
 
-    print(printable(message), file=sys.stderr)
+    Progress().note(message)
     return status

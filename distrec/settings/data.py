@@ -57,7 +57,7 @@ class Preparing(Reading):
     ) = None
     """How to cut a test set. Without this or --test there is none."""
     feedback: Literal["explicit", "implicit"] | None = None
-    """Predict ratings, or rank from interactions. Implicit if there is no rating column."""
+    """Predict ratings, or rank from interactions. Implicit if no rating varies."""
     items: Any = None
     """A file of item ids with titles and text."""
     items_encoding: str | None = None
@@ -108,7 +108,7 @@ class Preparing(Reading):
             ("per_user", "per-user"),
             ("test_share", "random"),
         ):
-            if given.get(option) is not None:
+            if given.get(option) is not None and (split == "time" or given.get("test") is None):
                 implied.setdefault("split", split)
         return implied | given
 
@@ -124,20 +124,19 @@ class Preparing(Reading):
 
     @model_validator(mode="after")
     def _all_used(self) -> Self:
-        split, own_valid, own_test = (
-            f"--split {self.split}",
-            self.valid is not None,
-            self.test is not None,
-        )
+        split = f"--split {self.split}"
+        own_valid, own_test = self.valid is not None, self.test is not None
         netflix, drawn = self.split in NETFLIX_SPLITS, self.split in ("random", "per-user")
         # An option, when it has no effect, and why.
         for option, unused, cause in (
+            ("per_user", own_test, "with --test"),
             ("per_user", self.split != "per-user", "without --split per-user"),
+            ("test_share", own_test, "with --test"),
             ("test_share", self.split not in ("random", "time"), f"with {split}"),
             ("test_share", self.test_from, "with --test-from"),
-            ("test_share", own_test, "with --test"),
             ("valid_share", own_valid, "with --valid"),
             ("valid_share", netflix, f"with {split}"),
+            ("valid_share", own_test and self.test_from, "with --test and --test-from"),
             ("split", self.split == "time" and own_valid and own_test, "with --valid and --test"),
             ("split_seed", self.split == "time", f"with {split}"),
             ("split_seed", own_valid and not drawn, "with --valid"),

@@ -110,7 +110,7 @@ def test_validation_is_random_where_all_earlier_events_have_one_time(split, rati
 
 def test_a_validation_files_events_of_the_test_period_are_test(split):
     valid = log(("a", "p", 2, "2001-01-01"), ("a", "q", 3, "2002-01-01"))[:2]
-    found, _ = split(log(), valid=valid, test_from="2001-06-01")
+    found, _ = split(log(), valid=valid, test_from="2001-06-01", feedback="explicit")
     assert own(found) == [("a", "p", 2, "valid"), ("a", "q", 3, "test")]
 
 

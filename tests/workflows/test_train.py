@@ -176,6 +176,14 @@ def test_going_on_where_only_one_side_has_times(ratings, tmp_path, timed):
     assert model.run.manifest.weights.timed
 
 
+@pytest.mark.parametrize("items", [["1"], ["1", "new"]])
+def test_going_on_with_a_day_of_one_user(stars_model, tmp_path, items):
+    day = pd.DataFrame({"user": "new", "item": items, "rating": 5})
+    model = distrec.train(day, tmp_path, init=stars_model.run.folder, epochs=1, quiet=True)
+    assert len(model.user_ids) == len(stars_model.user_ids) + 1
+    assert pairs_of(day) <= pairs_of(entries(model.run.data))
+
+
 def test_a_dataset_that_cannot_be_written_to_is_left_alone(ratings, tmp_path, monkeypatch):
     distrec.prepare(ratings, data := tmp_path / "data", quiet=True)
     monkeypatch.setattr(distrec.storage, "may_write", lambda folder: False)  # root always may

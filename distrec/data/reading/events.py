@@ -23,7 +23,7 @@ class EventReader:
 
     def __init__(self, options: Preparing, bad_rows: BadRows, earlier: Remembered | None) -> None:
         self.options = _going_on(options, earlier) if earlier else options
-        self.feedback = self.options.feedback  # None until the first file has told
+        self.goes_on = earlier is not None
         self.dropped = bad_rows.left_out  # rows that are not events, by cause
         self._reader, self._titles = RatingsReader(options, earlier, bad_rows), LoggedTitles()
         self._unread = 1 + (options.valid is not None) + (options.test is not None)
@@ -82,7 +82,6 @@ class EventReader:
             require_roles(first, roles, IDS)
             earlier = earlier.model_copy(update=meaning.placing(first, roles, self.options))
         self._remembered = self._reader.earlier = earlier
-        self.feedback = earlier.feedback
         return chain([first], sources)
 
     def _within_dates(self, events: pa.Table) -> pa.Table:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from distrec.data.reading import values
 from distrec.data.reading.finding import describe, open_sources
-from distrec.data.reading.messages import InputError, printable
+from distrec.data.reading.messages import InputError
 from distrec.data.reading.names import (
     ITEM_CODES,
     ITEM_LISTS,
@@ -26,6 +26,7 @@ from distrec.data.reading.names import (
 from distrec.data.reading.ratings import BadRows
 from distrec.data.reading.source import Hints, Source
 from distrec.data.reading.titles import grouped, is_short, title_column
+from distrec.progress import printable
 from distrec.settings.data import Reading
 
 _OF_AN_ITEM = re.compile("category|brand|genre|description|author|artist|department|colou?r")

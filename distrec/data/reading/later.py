@@ -14,10 +14,11 @@ from distrec.data.reading.finding import describe, is_table, open_sources
 from distrec.data.reading.ids import Ids, check_zeros, id_list, is_id
 from distrec.data.reading.items import read_items
 from distrec.data.reading.listed import ItemFinder
-from distrec.data.reading.messages import InputError, printable
+from distrec.data.reading.messages import InputError
 from distrec.data.reading.ratings import BadRows, RatingsReader, as_events
 from distrec.data.reading.remembered import Remembered
 from distrec.data.reading.source import Hints
+from distrec.progress import printable
 from distrec.settings.data import Reading
 
 VISITOR = "visitor"

@@ -1,6 +1,7 @@
 """Messages quote the user's files, which may hold anything."""
 
 from distrec.errors import DistrecError
+from distrec.progress import printable
 
 
 class InputError(DistrecError):
@@ -8,8 +9,3 @@ class InputError(DistrecError):
 
     def __init__(self, message: str) -> None:
         super().__init__(printable(message))
-
-
-def printable(text: str) -> str:
-    """Control characters, which a terminal would obey, are spelled out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

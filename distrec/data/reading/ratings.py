@@ -13,12 +13,13 @@ import pyarrow as pa
 from distrec.data.reading import layouts
 from distrec.data.reading.columns import IDS, find_roles, require_roles, tokens_of
 from distrec.data.reading.finding import describe, open_sources
-from distrec.data.reading.messages import InputError, printable
+from distrec.data.reading.messages import InputError
 from distrec.data.reading.parsing import Parser
 from distrec.data.reading.remembered import Remembered
 from distrec.data.reading.source import Hints, Source
 from distrec.data.reading.titles import LoggedTitles
 from distrec.data.reading.values import NO_TIME, spreadsheet_safe
+from distrec.progress import printable
 from distrec.settings.base import spelt
 from distrec.settings.data import Reading
 
