@@ -56,13 +56,12 @@ def pairs_of(frame):
 
 def rows_of(ratings, rated):
     """Dense arrays as rows."""
-    at, cols = np.nonzero(rated)
-    found = {
-        "rows": at,
-        "cols": cols.astype(np.int32),
-        "vals": ratings[at, cols].astype(np.float32),
+    columns = {
+        "cols": np.nonzero(rated)[1].astype(np.int32),
+        "vals": ratings[rated].astype(np.float32),
+        "splits": np.zeros(rated.sum(), np.int8),
     }
-    return Rows.from_entries(found | {"splits": np.zeros(len(at), np.int8)}, 0, len(rated))
+    return Rows(np.arange(len(rated), dtype=np.int32), np.append(0, rated.sum(1).cumsum()), columns)
 
 
 def awkward_rows(rng, height, width, density=0.2):

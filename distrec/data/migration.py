@@ -18,12 +18,29 @@ _MERGED = ("repeats", "held out but already trained on")
 
 def upgraded_manifest(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        "reading": Remembered.in_format_1(stored),
+        "reading": remembered(stored),
         "events": stored["ratings"] + sum(stored["dropped"].get(cause, 0) for cause in _MERGED),
         "known_users": stored["users"],
         "known_items": stored["items"],
         **stored,
     }
+
+
+def remembered(stored: Mapping[str, Any]) -> Remembered:
+    """Format 1 has only the columns' descriptions and `prepare`'s options."""
+    columns, options = stored["columns"], stored["options"]
+    headers = {role: name[1:-1] for role, name in columns.items() if name.startswith('"')}
+    places = {name: role for role, name in columns.items()}
+    spec = "" if headers or "=" in (options.get("columns") or "") else options.get("columns")
+    order = [places.get(f"column {at + 1}", "-") for at in range(len((spec or "").split(",")))]
+    return Remembered(
+        feedback=stored["feedback"],
+        threshold=options["threshold"],
+        headers=headers,
+        order=order if spec else [],
+        counts="how many" if "count" in columns else None,
+        time_format=options.get("time_format"),
+    )
 
 
 def as_events(feedback: Feedback, rows: Rows) -> Rows:

@@ -56,15 +56,6 @@ class Rows:
         """For each entry, the position of its row among these rows."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
 
-    @classmethod
-    def from_entries(cls, entries: Entries, start: int, stop: int) -> Self:
-        """Rows `start` to `stop`, empty ones included, of entries that are sorted by row."""
-        ids = np.arange(start, stop + 1, dtype=np.int32)
-        indptr = np.searchsorted(entries["rows"], ids)
-        inside = slice(indptr[0], indptr[-1])
-        columns = {name: column[inside] for name, column in entries.items() if name != "rows"}
-        return cls(ids[:-1], indptr - indptr[0], columns)
-
     def entries(self) -> Entries:
         return {"rows": np.repeat(self.ids, self.counts), **self.columns}
 

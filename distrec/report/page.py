@@ -115,23 +115,19 @@ def _run_plots(subject: Subject) -> Iterator[tuple[str, str]]:
         if bands := result.get(key):
             x = [str(band["from"]) for band in bands]
             ours, plain = ([band[name] for band in bands] for name in ("rmse", "baseline_rmse"))
-            yield (
-                title,
-                plots.lines({"model": (x, ours), subject.baseline: (x, plain)}, label, "RMSE"),
-            )
+            series = {"model": (x, ours), subject.baseline: (x, plain)}
+            yield title, plots.lines(series, label, "RMSE")
     if recalls := [name for name in result if name.startswith("recall@")]:
         cutoffs = list(map(metrics.cutoff, recalls))
         ours, plain = ([result[prefix + name] for name in recalls] for prefix in ("", "baseline_"))
-        series = {"model": (cutoffs, ours), "popularity": (cutoffs, plain)}
-        yield "Recall against list length", plots.lines(series, "M", "recall@M", from_zero=True)
+        recall = {"model": (cutoffs, ours), "popularity": (cutoffs, plain)}
+        yield "Recall against list length", plots.lines(recall, "M", "recall@M", from_zero=True)
     speeds = {
         name: (x, [each / 1e6 for each in y])
         for name, (x, y) in curves("ratings_per_second").items()
     }
-    waited = sum(r["waiting_seconds"] for r in subject.records) / sum(
-        r["seconds"] for r in subject.records
-    )
-    title = f"Throughput, with {waited:.1%} of the time spent waiting for data"
+    waited, total = (sum(r[key] for r in subject.records) for key in ("waiting_seconds", "seconds"))
+    title = f"Throughput, with {waited / total:.1%} of the time spent waiting for data"
     yield title, plots.lines(speeds, "epoch", "million ratings a second", from_zero=True)
 
 
@@ -145,17 +141,14 @@ def _sweep_plots(sweep: Sweep) -> Iterator[tuple[str, str]]:
 
 def _samples(model: Recommender) -> Iterator[dict[str, Any]]:
     """A light, a middling and a heavy user: what they liked, and what they are offered."""
-    titles = model.titles()
-    counts = model.run.dataset.counts("users", Split.TRAIN)
+    titles, dataset = model.titles(), model.run.dataset
+    counts = dataset.counts("users", Split.TRAIN)
     order = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
     users = np.unique(order[(np.linspace(0.2, 0.9, _SAMPLE_USERS) * len(order)).astype(int)])
-    for row in model.run.dataset.feedback.ratings(
-        model.events.take(users).only(Split.TRAIN)
-    ).chunks(1):
+    for row in dataset.feedback.ratings(model.events.take(users).only(Split.TRAIN)).chunks(1):
         (name,) = model.user_ids.names.take(row.ids).to_pylist()
-        liked = model.item_ids.names.take(
-            row.cols[np.argsort(-row.vals, kind="stable")[:_SAMPLE_ITEMS]]
-        )
+        best = np.argsort(-row.vals, kind="stable")[:_SAMPLE_ITEMS]
+        liked = model.item_ids.names.take(row.cols[best])
         offered = id_list(model.recommend([name], _SAMPLE_ITEMS)["item"], "item")
         shown = (
             [title or item for title, item in zip(titles(ids), ids.to_pylist(), strict=True)]

@@ -50,11 +50,8 @@ class Settings(BaseModel):
             raise DistrecError(f"{prefix.rstrip('.')} is a group of settings, not {values!r}.")
         for name in values:
             if name not in cls.model_fields:
-                raise unknown(
-                    "setting",
-                    spelt(prefix, str(name)),
-                    [spelt(prefix, n) for n in cls.model_fields],
-                )
+                known = [spelt(prefix, each) for each in cls.model_fields]
+                raise unknown("setting", spelt(prefix, str(name)), known)
         try:
             return model.model_validate(dict(values))
         except ValidationError as error:

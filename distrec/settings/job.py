@@ -40,7 +40,7 @@ class Train(Settings):
     validate_every: PositiveInt = 1
     """The epochs between two validations."""
     metric: str | None = Field(None, pattern=METRIC)
-    """The validation figure that picks the best epoch: by default rmse, or ndcg@100 for ranking."""
+    """The validation metric that picks the best epoch: by default rmse, or ndcg@100 for ranking."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of dense products with a wide layer. Auto is bfloat16 where the hardware has it."""
     graphs: bool = True

@@ -33,12 +33,8 @@ class Request(MemberRequest):
     @classmethod
     def of(cls, *layers: Mapping[str, Any]) -> Self:
         """From nested or dotted settings. Later layers win."""
-        tree = _grouped(
-            to_jsonable_python(
-                merge(*map(nested, layers)), fallback=_plain, inf_nan_mode="constants"
-            ),
-            cls,
-        )
+        merged = merge(*map(nested, layers))
+        tree = _grouped(to_jsonable_python(merged, fallback=_plain, inf_nan_mode="constants"), cls)
         if not isinstance(members := tree.get("blend", []), list):
             raise DistrecError("blend must be a list, with model and train settings for each.")
         return cls.parse(tree | {"blend": [_grouped(each, MemberRequest) for each in members]})

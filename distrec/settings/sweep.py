@@ -16,7 +16,7 @@ class Search(Settings):
     algorithm: Literal["optuna", "random", "grid"] = "optuna"
     """Optuna's TPE, random draws, or every combination of the listed values."""
     metric: str | None = Field(None, pattern=METRIC)
-    """The validation figure that ranks trials: by default rmse, or ndcg@100 for ranking."""
+    """The validation metric that ranks trials: by default rmse, or ndcg@100 for ranking."""
     trials: PositiveInt | None = None
     """The most trials, the first being the untuned job. By default 20, or the whole grid."""
     seconds: PositiveFloat | None = None

@@ -19,8 +19,12 @@ from distrec.training.ranking_fit import RankingFit
 from distrec.training.rating_fit import RatingFit
 from distrec.version import __version__
 
+_FEWEST_PAIRS = 100  # of validation, for weights that replace those of the run of `--init`
 
-def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish) -> None:
+
+def finish_run(
+    run: Run, members: list[str], job: dict[str, Any], finish: Finish, init: Run | None = None
+) -> None:
     """Members that predict ratings come first."""
     summaries = {name: run.read_summary(name) for name in members}
     learned = max(summary.learned for summary in summaries.values())
@@ -40,6 +44,8 @@ def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish
                 [*lists.members, lists.popularity], [*[1.0] * len(members), 0.0]
             )
         validation, plain = lists.metrics(weights, names), lists.metrics(lists.popularity, names)
+    if init and dataset.manifest.valid < _FEWEST_PAIRS and _mixes_alike(init, members, finish):
+        weights, validation, plain = init.manifest.weights, {}, {}
     manifest = RunManifest(
         job=job,
         data=run.dataset.manifest,
@@ -51,6 +57,11 @@ def finish_run(run: Run, members: list[str], job: dict[str, Any], finish: Finish
         | {name: metadata.version(name) for name in ("torch", "numpy", "numba")},
     )
     storage.write_json(run.folder / MANIFEST, manifest.model_dump())
+
+
+def _mixes_alike(init: Run, members: list[str], finish: Finish) -> bool:
+    earlier = Finish(**init.manifest.job["finish"] | {"refit": finish.refit})
+    return list(init.manifest.members) == members and earlier == finish
 
 
 def _for_ratings(

@@ -71,4 +71,4 @@ def work(
                 loop.finish(job.last_split(member))
         del model, loop
     if group.rank == 0 and not trial:
-        finish_run(run, list(members), job.tree(), job.finish)
+        finish_run(run, list(members), job.tree(), job.finish, init)

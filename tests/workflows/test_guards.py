@@ -127,7 +127,7 @@ def test_an_option_that_would_do_nothing_is_refused(stars, stars_model, tmp_path
     for options in {"restarts": 3}, {"cpus_per_worker": 2}, {"overlap": "add"}:
         with pytest.raises(DistrecError, match=f"--{next(iter(options)).replace('_', '-')}"):
             distrec.train(stars, tmp_path, **options)
-    with pytest.raises(DistrecError, match="--encoding says how to read a file"):
+    with pytest.raises(DistrecError, match="--encoding would be unused"):
         stars_model.evaluate(encoding="latin-1")
 
 

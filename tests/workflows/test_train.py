@@ -176,12 +176,13 @@ def test_going_on_where_only_one_side_has_times(ratings, tmp_path, timed):
     assert model.run.manifest.weights.timed
 
 
-@pytest.mark.parametrize("items", [["1"], ["1", "new"]])
-def test_going_on_with_a_day_of_one_user(stars_model, tmp_path, items):
-    day = pd.DataFrame({"user": "new", "item": items, "rating": 5})
+@pytest.mark.parametrize("rated", [["1"], ["1", "new"]])
+def test_going_on_with_a_day_of_one_user(stars_model, tmp_path, rated):
+    day = pd.DataFrame({"user": "new", "item": rated, "rating": 5})
     model = distrec.train(day, tmp_path, init=stars_model.run.folder, epochs=1, quiet=True)
     assert len(model.user_ids) == len(stars_model.user_ids) + 1
     assert pairs_of(day) <= pairs_of(entries(model.run.data))
+    assert model.run.manifest.weights == stars_model.run.manifest.weights
 
 
 def test_a_dataset_that_cannot_be_written_to_is_left_alone(ratings, tmp_path, monkeypatch):

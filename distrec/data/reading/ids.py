@@ -16,14 +16,14 @@ from distrec.data.reading.finding import is_table, open_sources
 from distrec.data.reading.messages import InputError
 from distrec.data.reading.names import named
 from distrec.data.reading.source import SAMPLE_LINES, Hints, Source
-from distrec.data.reading.tables import simple
+from distrec.data.reading.tables import in_one_piece, simple
 
 
 class Ids:
     """An id table, for looking up in both directions. Threads may share one."""
 
     def __init__(self, names: pa.ChunkedArray | pa.Array) -> None:
-        self.names = names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
+        self.names = in_one_piece(names)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -75,9 +75,7 @@ def is_id(cell: Any) -> bool:
 
 
 def distinct(names: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
-    return (
-        names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
-    ).dictionary_encode()
+    return in_one_piece(names).dictionary_encode()
 
 
 def check_zeros(listed: pa.Array, known: pa.Array, where: str) -> None:

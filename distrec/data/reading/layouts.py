@@ -156,14 +156,9 @@ class Matrix(_Reshaped):
 
 def in_layout(source: Source, hints: Hints, given: bool) -> Source:
     """The source as pairs. A layout that is only remembered spares what is plainly pairs."""
-    valued = any(
-        has_role(source.header, "user", "item", role) for role in ("rating", "count", "time")
-    )
-    if (
-        given
-        and hints.layout not in ("pairs", source.layout)
-        and (valued or source.layout != "pairs")
-    ):
+    valued = any(has_role(source.header, "user", "item", r) for r in ("rating", "count", "time"))
+    reshapes = given and hints.layout not in ("pairs", source.layout)
+    if reshapes and (valued or source.layout != "pairs"):
         raise InputError(
             f"{source.name} has a user, an item and a value in each row. "
             f"Leave out --layout {hints.layout}."

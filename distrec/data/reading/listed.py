@@ -60,11 +60,8 @@ class ItemFinder:
     def _text_rows(self, source: Delimited) -> tuple[list[str] | None, list[list[str]]]:
         """A line is cut into cells only if it is not an id or a title as it stands."""
         lines = [re.sub(r"^\[(.*,.*)\]$", r"\1", line) for _, line in source.lines()]
-        whole = (self.items.numbers(values.text(values.text_array(lines))) >= 0).tolist()
-        whole = [
-            is_id or _folded(line) in self._by_title
-            for is_id, line in zip(whole, lines, strict=True)
-        ]
+        are_ids = self.items.numbers(values.text(values.text_array(lines))) >= 0
+        whole = [are_ids[at] or _folded(line) in self._by_title for at, line in enumerate(lines)]
         others = [line for line, known in zip(lines, whole, strict=True) if not known]
         delimiter = dialect.list_delimiter(others[:SAMPLE_LINES])
         rows = [

@@ -102,10 +102,8 @@ class RatingsReader:
         needs = {"encoding": "text file", "header": "text file or workbook"}
         needs |= {"time_format": "column of dates as text", "decimal": "rating or count"}
         for option, setting in Reading.model_fields.items():
-            if getattr(self.reading, option) != setting.default and option not in {
-                *self.used,
-                *but,
-            }:
+            given = getattr(self.reading, option) != setting.default
+            if given and option not in {*self.used, *but}:
                 raise InputError(
                     f"{spelt('--', option)} would be unused, as no "
                     f"{needs.get(option, 'file of ratings or pairs')} is read. Leave it out."

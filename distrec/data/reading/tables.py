@@ -80,9 +80,8 @@ class Parquet(Source):
         names, row = [[*self.stored, *self.keys][at] for at in chosen], 1
         with self.file.opened(unpack=False) as file:
             stored = [name for name in names if name in self.stored]
-            for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(
-                BATCH_ROWS, columns=stored
-            ):
+            parquet = pq.ParquetFile(file, pre_buffer=False)
+            for batch in parquet.iter_batches(BATCH_ROWS, columns=stored):
                 columns = [
                     pa.repeat(self.keys[n], len(batch)) if n in self.keys else simple(batch[n])
                     for n in names
@@ -158,9 +157,13 @@ def sheets(file: File, hints: Hints) -> list[Table]:
     return kept
 
 
+def in_one_piece(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
 def simple(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The same values as strings, numbers, booleans or times, or as lists of those."""
-    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    column = in_one_piece(column)
     kind, types = column.type, pa.types
     if isinstance(kind, pa.BaseExtensionType):
         return simple(column.storage)

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from distrec.data.reading.messages import InputError
 
-NO_TIME = np.iinfo(np.int64).min
+NO_TIME = np.iinfo(np.int64).min  # other times are milliseconds since 1970, in UTC
 LONGEST_ID = 1024  # bytes
-DAY = 86_400_000  # times are milliseconds since 1970, in UTC
 NOTHING = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n")  # in lower case
 _YES = "true t yes y on x ✓ ✔ like liked up ja j oui si sí sim wahr vrai verdadero да 是"
 _NO = "false f no n off ✗ dislike disliked down nein nee non não falsch faux falso нет 否"

@@ -8,6 +8,7 @@ import pytest
 
 import distrec
 from distrec import DistrecError
+from distrec.data import migration
 from distrec.data.reading.ids import Ids
 from distrec.data.reading.later import LaterReader
 from distrec.data.reading.remembered import Remembered
@@ -28,7 +29,6 @@ def model(tmp_path_factory):
 
 
 def reader(items=("50", "100", "181", "007"), titles=None, highest=None, **remembered):
-
     earlier = Remembered(**{"feedback": "implicit"} | remembered)
     return LaterReader(Reading(), earlier, Ids(pa.array(items)), titles, highest)
 
@@ -218,7 +218,7 @@ def test_an_id_that_was_stored_as_a_float_is_found():
 
 
 def test_format_1_gives_up_its_order_and_its_dates(tmp_path):
-    earlier = Remembered.in_format_1(
+    earlier = migration.remembered(
         {
             "feedback": "implicit",
             "columns": {
@@ -239,7 +239,6 @@ def test_format_1_gives_up_its_order_and_its_dates(tmp_path):
 
 
 def test_a_reading_option_that_bears_on_nothing_is_refused():
-
     plain = reader()
     later = LaterReader(Reading(columns="item,user"), plain.remembered, plain.items)
     with pytest.raises(DistrecError, match="--columns would be unused"):
