@@ -49,6 +49,13 @@ def test_links_lead_somewhere():
     assert [link for link in links if not link.exists()] == []
 
 
+def test_the_walk_through_quotes_the_example():
+    example = (ROOT / "examples/own_model.py").read_text().splitlines()
+    quoted = "".join(blocks("docs/adding-a-model.md", "python")).splitlines()
+    assert quoted
+    assert [line for line in quoted if line not in example] == []
+
+
 @pytest.mark.ray
 def test_the_readme_and_the_tutorial_from_a_wheel(tmp_path, ratings, items):
     """Synthetic ratings stand in for MovieLens, under its file and column names."""
