@@ -14,6 +14,7 @@ NETFLIX_SPLITS = {
     "netflix-6m": ("2005-06-01", "2005-12-01", "2005-12-31"),
     "netflix-3m": ("2005-09-01", "2005-12-01", "2005-12-31"),
 }
+SOURCES = "valid", "test", "items"  # the options that name more files or tables
 
 
 class Reading(Settings):
@@ -91,7 +92,7 @@ class Preparing(Reading):
     memory: float = Field(2.0, ge=0.75)
     """The memory that preparing may use, in GB."""
     scratch: str | None = None
-    """The folder for scratch files, which take about 50 bytes a rating."""
+    """The folder for scratch files, which take about 30 bytes a rating."""
 
     @model_validator(mode="before")
     @classmethod
