@@ -130,15 +130,15 @@ def test_without_test_the_figures_are_called_validation(stars, tmp_path):
     assert rmse(model.predict(test), test) < held_out.evaluate()["rmse"]
 
 
-def test_times_help_where_users_have_moods(ratings, tmp_path):
+def test_times_help_where_users_have_shifts(ratings, tmp_path):
     rng = np.random.default_rng(0)
     evening = rng.integers(3, size=len(ratings))
-    mood = rng.normal(size=(401, 3))[ratings["user"].astype(int), evening]
-    moody = ratings.assign(
-        rating=ratings["rating"] + mood, timestamp=1_600_000_000 + evening * 10**7
+    shift = rng.normal(size=(401, 3))[ratings["user"].astype(int), evening]
+    shifty = ratings.assign(
+        rating=ratings["rating"] + shift, timestamp=1_600_000_000 + evening * 10**7
     )
     model = distrec.train(
-        moody, tmp_path, split="random", settings={"finish.times": True}, epochs=10, quiet=True
+        shifty, tmp_path, split="random", settings={"finish.times": True}, epochs=10, quiet=True
     )
     test = entries(tmp_path / "data").query("split == 'test'").drop(columns="split")
     assert model.evaluate()["rmse"] == pytest.approx(rmse(model.predict(test), test), abs=1e-6)

@@ -1,6 +1,9 @@
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import distrec
 from distrec.scoring.top import top_items
 
 
@@ -24,3 +27,13 @@ def test_ties_fall_in_the_order_of_the_items(levels, n):
     scores = torch.randint(levels, (20, 200)).float()
     order = scores.sort(descending=True, stable=True).indices
     assert top_items(scores, n)[0].tolist() == order[:, :n].tolist()
+
+
+def test_a_short_list_of_equally_popular_items_starts_the_long_one(tmp_path):
+    at = np.arange(600)
+    clicks = pd.DataFrame({"user": at % 200, "item": at % 100 + at // 200 * 100})
+    model = distrec.train(clicks, tmp_path, model="ease", quiet=True)
+    longest = model.recommend("nobody", 300)
+    assert longest["score"].nunique() < 5
+    for n in 1, 5, 10:
+        assert model.recommend("nobody", n).equals(longest[:n])

@@ -1,4 +1,4 @@
-"""The autoencoders' settings, as a function of the data's data.
+"""The autoencoders' settings, as a function of the dataset's statistics.
 
 The values were searched on validation data. Between two sizes they are interpolated.
 """

@@ -1,4 +1,4 @@
-"""CIDL's settings, as a function of the data's data.
+"""CIDL's settings, as a function of the dataset's statistics.
 
 The end points were searched on validation data with 1, 6, 80 and 140 interactions a user.
 """
