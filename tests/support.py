@@ -58,7 +58,7 @@ def rows_of(ratings, rated):
     """Dense arrays as rows."""
     columns = {
         "cols": np.nonzero(rated)[1].astype(np.int32),
-        "vals": ratings[rated].astype(np.float32),
+        "vals": ratings[np.nonzero(rated)].astype(np.float32),
         "splits": np.zeros(rated.sum(), np.int8),
     }
     return Rows(np.arange(len(rated), dtype=np.int32), np.append(0, rated.sum(1).cumsum()), columns)

@@ -74,17 +74,19 @@ def recall(lists, wanted):
     return found.groupby(wanted["user"].to_numpy()).mean().mean()
 
 
-@pytest.mark.parametrize("threshold", [None, 4])
+@pytest.mark.parametrize("threshold", [None, 4, 5])
 @pytest.mark.parametrize("by", ["time", "file"])
 def test_evaluate_hides_the_past_and_no_test_item(tmp_path, by, threshold):
     late = RATINGS["timestamp"] >= CUT
     past, future = RATINGS[~late], RATINGS[late]
     data, test = (RATINGS, {"test_from": str(CUT)}) if by == "time" else (past, {"test": future})
     model = distrec.train(data, tmp_path, model="ease", threshold=threshold, quiet=True, **test)
-    lists = model.recommend(future["user"], keep_seen=True, never_pairs=past)
+    lists = model.recommend(future["user"], 20, keep_seen=True, never_pairs=past)
     wanted = future[future["rating"] >= (threshold or 0)]
-    assert model.evaluate()["recall@10"] == pytest.approx(recall(lists, wanted))
-    assert model.evaluate(RATINGS)["recall@10"] == pytest.approx(recall(lists, wanted))
+    for result in model.evaluate(), model.evaluate(RATINGS):
+        for n in 10, 20:
+            found = recall(lists[lists["rank"] <= n], wanted)
+            assert result[f"recall@{n}"] == pytest.approx(found)
 
 
 def test_the_papers_validation_is_never_learned_from_or_read(tmp_path):
