@@ -15,12 +15,13 @@ from distrec.data.reading import layouts
 from distrec.data.reading.clock import Clock
 from distrec.data.reading.columns import IDS, find_roles, require_roles, tokens_of
 from distrec.data.reading.finding import describe, open_sources
-from distrec.data.reading.messages import InputError, printable
+from distrec.data.reading.messages import InputError
 from distrec.data.reading.parsing import Parser
 from distrec.data.reading.remembered import Remembered
 from distrec.data.reading.source import Hints, Source
 from distrec.data.reading.titles import LoggedTitles
 from distrec.data.reading.values import NO_TIME, spreadsheet_safe
+from distrec.progress import printable
 from distrec.settings.base import spelt
 from distrec.settings.data import Reading
 
@@ -107,10 +108,8 @@ class RatingsReader:
         needs = {"encoding": "text file", "header": "text file or workbook"}
         needs |= {"time_format": "column of dates as text", "decimal": "rating or count"}
         for option, setting in Reading.model_fields.items():
-            if getattr(self.reading, option) != setting.default and option not in {
-                *self.used,
-                *but,
-            }:
+            given = getattr(self.reading, option) != setting.default
+            if given and option not in {*self.used, *but}:
                 raise InputError(
                     f"{spelt('--', option)} would be unused, as no "
                     f"{needs.get(option, 'file of ratings or pairs')} is read. Leave it out."
