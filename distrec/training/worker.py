@@ -76,4 +76,4 @@ def work(
         del model, loop
     if not trial:
         group.gather(None)  # worker 0 has written the members' summaries
-        finish_run(run, list(members), job.tree(), job.finish, group)
+        finish_run(run, list(members), job.tree(), job.finish, group, init)
