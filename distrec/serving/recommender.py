@@ -1,12 +1,13 @@
 """A run in memory, as Python programs use it: DataFrames in, DataFrames out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 from torch import Tensor
 from upath import UPath
 
@@ -116,7 +117,7 @@ class Recommender(Lookup):
         return export(self, storage.locate(out))
 
     @cached_property
-    def item_cosines(self) -> Callable[[np.ndarray], Tensor]:
+    def item_cosines(self) -> Callable[[NDArray], Tensor]:
         return similar.item_cosines(self)
 
     def predictions(self, pairs: Any, history: Any, reader: LaterReader) -> Iterator[pa.Table]:

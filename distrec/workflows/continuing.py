@@ -15,7 +15,7 @@ _RATE = 0.5  # at this share of its rate
 def continued(earlier: Run, request: Request) -> Request:
     """The earlier run's settings with a shorter, gentler schedule, under the user's own."""
     members = []
-    for member in _members(earlier).values():
+    for key, member in _members(earlier).items():
         train, name = member["train"], member["model"]["name"]
         if request.model.get("name", name) != name:
             raise DistrecError(
@@ -25,7 +25,8 @@ def continued(earlier: Run, request: Request) -> Request:
         if not storage.read_manifest(earlier.plan, FORMAT)["identity"]["init"]:
             epochs = max(round(train["epochs"] * _EPOCHS), min(train["epochs"], 3))
             shorter = {"epochs": epochs, "lr": train["lr"] * _RATE, "schedule": "one-cycle"}
-        members.append({"model": member["model"], "train": train | shorter})
+        # What a model chose on validation stays, since newer ratings may be too few to choose on.
+        members.append({"model": earlier.manifest.members[key].model, "train": train | shorter})
     if request.blend:
         return request
     finish = earlier.manifest.job["finish"] | {"refit": False}
