@@ -53,7 +53,7 @@ def trained(manifest: "RunManifest", out: str) -> None:
     if len(manifest.main) > 1:
         weights = manifest.weights.rating if explicit else manifest.weights.ranking
         pairs = zip(manifest.main, weights, strict=False)
-        print("Weights:", ", ".join(f"{name} {w:.2f}" for name, w in pairs))
+        print("Weights:", ", ".join(f"{name} {w:#.2g}" for name, w in pairs))
     for name, figure in list(manifest.validation.items())[:1]:
         baseline = "bias baseline" if explicit else "popularity"
         print(f"Validation {name.upper()} {figure:.4f} ({baseline} {manifest.baseline[name]:.4f}).")

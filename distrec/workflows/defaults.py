@@ -65,7 +65,8 @@ def choose_job(
         # Settings of one model, or a number of epochs, cannot be meant for a blend of two kinds.
         if single or asked.model or set(asked.train) - {"seed"}:
             names = names[:1]
-        members += [_member(name, asked, dataset, memory, workers) for name in names]
+        first, *others = (_member(name, asked, dataset, memory, workers) for name in names)
+        members += [first, *(m for m in others if needed_bytes(m, dataset, workers) <= memory)]
     for member in members:
         _check_suits(member, data)
     if finish.refit:

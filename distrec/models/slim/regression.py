@@ -42,7 +42,7 @@ class Regressions:
         """
         near = np.zeros((len(targets), neighbours), np.int32)
         weights = np.zeros((len(penalties), *near.shape), np.float32)
-        diagonals = (self.squares + penalties).astype(np.float32)
+        barred, diagonals = barred.astype(np.int32), (self.squares + penalties).astype(np.float32)
 
         def solve_some(at: NDArray) -> None:
             found, wanted = near[at], ridge.matrix(self._targets[targets[at]])
