@@ -40,7 +40,8 @@ def cluster(nodes=2):
     from distrec.distributed.cluster import private_environment
 
     with private_environment():
-        started = Cluster(initialize_head=True, head_node_args={"num_cpus": 0})
+        head = {"num_cpus": 0, "include_dashboard": False}
+        started = Cluster(initialize_head=True, head_node_args=head)
         try:
             os.environ["RAY_ADDRESS"] = started.address
             yield started, [started.add_node(num_cpus=1) for _ in range(nodes)]

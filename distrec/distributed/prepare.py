@@ -12,7 +12,7 @@ from ray.exceptions import RayError
 
 from distrec.data.pool import Pool, Stored
 from distrec.data.reading.messages import InputError
-from distrec.data.reading.source import Batch, Reject, Source
+from distrec.data.reading.source import SAMPLE_LINES, Batch, Reject, Source, runs_of
 from distrec.data.reading.tables import UNNAMED, Table
 from distrec.distributed.cluster import causes
 from distrec.errors import DistrecError
@@ -83,16 +83,14 @@ class Blocks(Source):
         for bundle in bundles:
             sizes = (metadata.num_rows for metadata in bundle.metadata)
             self.blocks += [b for b in zip(bundle.block_refs, sizes, strict=True) if b[1]]
-        self.header, self.sample = None, []
-        if self.blocks:
-            self.header, self.sample = ray.get(_top.remote(self.blocks[0][0]))
-        self.whole = True
+        _, leading = next(runs_of(self.blocks, SAMPLE_LINES), (1, []))
+        tops = ray.get([_top.remote(block) for block, _ in leading])
+        self.header, self.whole = [*tops[0]] if tops else None, True
+        self.sample = [[c for top in tops for c in top.get(name, [])] for name in self.header or []]
 
     def parts(self, rows: int) -> Iterator[Source]:
-        first = 1
-        for block, size in self.blocks:
-            yield self.part(first > 1, blocks=[(block, size)], first=first, whole=False)
-            first += size
+        for first, blocks in runs_of(self.blocks, rows):
+            yield self.part(first > 1, blocks=blocks, first=first, whole=False)
 
     def batches(self, chosen: Sequence[int], reject: Reject) -> Iterator[Batch]:
         """The whole is read only to see what a column means, and only that column is fetched."""
@@ -116,8 +114,8 @@ def _table(block: Any, names: list[str], first: int = 1) -> Table:
 
 
 @ray.remote(num_cpus=0)
-def _top(block: Any) -> tuple[list[str], list[list[str]]]:
-    return _names(block), _table(block, _names(block)).sample
+def _top(block: Any) -> dict[str, list[str]]:
+    return dict(zip(names := _names(block), _table(block, names).sample, strict=True))
 
 
 @ray.remote(num_cpus=0)

@@ -94,7 +94,6 @@ def environment(tmp_path_factory):
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_worker_niceness": "0",  # at Ray's 15, a busy machine starves them
-            "RAY_raylet_start_wait_time_s": "120",
             "RAY_GRAFANA_HOST": "DISABLED",
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_ACCESS_KEY_ID": "test",

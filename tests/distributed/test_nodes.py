@@ -15,7 +15,8 @@ pytestmark = pytest.mark.ray
 def head(environment):
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "memory": 1 << 20})
+    head = {"num_cpus": 0, "memory": 1 << 20, "include_dashboard": False}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
     yield cluster
     cluster.shutdown()
 

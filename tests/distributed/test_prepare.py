@@ -67,6 +67,7 @@ def test_a_ray_dataset_is_prepared_and_trained_on_where_it_lies(ratings, tmp_pat
     events = pd.concat([ratings, ratings[::9].assign(rating=1)], ignore_index=True)
     blocks = ray.data.from_arrow(pa.table(events)).repartition(5)
     test = ray.data.from_pandas([ratings[:0], held := ratings[:50].assign(user="new")])
+    monkeypatch.setattr(build, "_BYTES_AN_ENTRY", 200_000)
     alone = distrec.prepare(events, tmp_path / "alone", test=held, quiet=True)
     monkeypatch.delattr(Parser, "tables")  # so this process can parse no row
     distrec.prepare(blocks, tmp_path / "data", test=test, quiet=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
-from typing import IO, Any, Literal, Self
+from typing import IO, Any, Literal, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from distrec.data.reading import values
 from distrec.data.reading.messages import InputError
 from distrec.errors import DistrecError
 
+T = TypeVar("T")
 LONGEST_LINE = 1 << 22  # bytes; also the size of the blocks that Arrow parses
 BATCH_ROWS = 1 << 18
 SAMPLE_LINES = 200
@@ -109,6 +110,18 @@ class Source(ABC):
     def column(self, at: int) -> str:
         """How a message names a column."""
         return f'"{self.header[at]}"' if self.header else f"column {at + 1}"
+
+
+def runs_of(
+    blocks: Sequence[tuple[T, int]], rows: int
+) -> Iterator[tuple[int, list[tuple[T, int]]]]:
+    """Blocks with their sizes, in runs of at least this many rows, each with its first row."""
+    first, held, run = 1, 0, []
+    for at, block in enumerate(blocks, 1):
+        run.append(block)
+        if (held := held + block[1]) >= rows or at == len(blocks):
+            yield first, run
+            first, held, run = first + held, 0, []
 
 
 def sample_of(column: pa.Array) -> list[str]:

@@ -20,6 +20,7 @@ from distrec.data.reading.source import (
     Reject,
     Source,
     explained,
+    runs_of,
     sample_of,
 )
 from distrec.data.reading.values import text_array, text_of
@@ -78,9 +79,8 @@ class Parquet(Source):
         with file.opened(unpack=False) as opened:
             parquet = pq.ParquetFile(opened)
             self.stored, self.first = parquet.schema_arrow.names, 1
-            self.groups = {
-                at: parquet.metadata.row_group(at).num_rows for at in range(parquet.num_row_groups)
-            }
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            self.groups = [(at, group.num_rows) for at, group in enumerate(groups)]
             first = next(parquet.iter_batches(SAMPLE_LINES), None)
             self.sample = [sample_of(simple(first[n])) if first else [] for n in self.stored]
         self.keys = {key: value for key, value in file.keys.items() if key not in self.stored}
@@ -92,7 +92,7 @@ class Parquet(Source):
         with self.file.opened(unpack=False) as file:
             stored = [name for name in names if name in self.stored]
             for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(
-                BATCH_ROWS, list(self.groups), stored
+                BATCH_ROWS, [at for at, _ in self.groups], stored
             ):
                 columns = [
                     pa.repeat(self.keys[n], len(batch)) if n in self.keys else simple(batch[n])
@@ -102,12 +102,8 @@ class Parquet(Source):
                 row += len(batch)
 
     def parts(self, rows: int) -> Iterator[Source]:
-        first, groups = 1, {}
-        for at, size in self.groups.items():
-            groups[at] = size
-            if (held := sum(groups.values())) >= rows or at == len(self.groups) - 1:
-                yield self.part(first > 1, groups=groups, first=first)
-                first, groups = first + held, {}
+        for first, groups in runs_of(self.groups, rows):
+            yield self.part(first > 1, groups=groups, first=first)
 
 
 def _cut(column: Any, start: int, stop: int) -> Any:
