@@ -26,7 +26,9 @@ def stretches(
         with explained(file.name):
             end = file.fs.size(file.path)
             for at in range(size, end, size):
-                lines = file.fs.cat_file(file.path, at, min(at + _LOOK, end)).split(b"\n", 3)
+                lines = file.fs.cat_file(file.path, start=at, end=min(at + _LOOK, end)).split(
+                    b"\n", 3
+                )
                 if len(lines) == 4 and at > start and _is_closed(lines[1], encoding, delimiter):
                     yield start, (start := at + len(lines[0]) + len(lines[1]) + 2)
     yield start, None
