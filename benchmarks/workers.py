@@ -44,11 +44,12 @@ def million(folder, users=12_000, items=1_000_000):
 
 def cases(folder):
     films, job = netflix_shape.twentieth(folder), ["--job", "deepae-netflix"]
+    few = netflix_shape.dataset(folder / "fortieth", netflix_shape.USERS // 40)
     return {
         "the default model": (films, [], DEFAULT, 6),
-        "the published network with re-feeding": (films, job, PUBLISHED, 2),
-        "the published network without": (films, job, PUBLISHED | {"model.refeed": 0}, 5),
-        "a million items": (million(folder), [], WIDE, 5),
+        "the published network with re-feeding": (few, job, PUBLISHED, 3),
+        "the published network without": (few, job, PUBLISHED | {"model.refeed": 0}, 6),
+        "a million items": (million(folder), [], WIDE, 6),
     }
 
 
@@ -69,7 +70,7 @@ def sampling(measure):
 
 
 def epoch(data, job, settings, epochs, workers):
-    """The seconds and bytes of a whole epoch after the first, validation and checkpoints in."""
+    """The median seconds and bytes of a whole epoch after the first, with its validation."""
     where, seen = ["--workers", workers, "--cpus-per-worker", 1] if workers else [], []
     settings = settings | {"train.epochs": epochs, "train.put_back": 0}
 
@@ -79,25 +80,19 @@ def epoch(data, job, settings, epochs, workers):
     with tempfile.TemporaryDirectory() as run, sampling(note):
         commands.distrec("train", data, "--out", run, *job, *where, *commands.sets(settings))
         times = [line["time"] for line in commands.epochs(run)]
-    before, after = np.interp([times[0], times[-1]], *zip(*seen, strict=True))
-    return (times[-1] - times[0]) / (epochs - 1), (after - before) / (epochs - 1)
+    return np.median(np.diff([times, np.interp(times, *zip(*seen, strict=True))]), 1)
 
 
-def ratios(folder, label):
-    for name, case in cases(folder).items():
-        (one, _), (two, sent) = epoch(*case, 1), epoch(*case, 2)
-        steps = speed.steps(case[0], batch=BATCH)
-        speed.compare(f"{name}, {label}", one, two, "s", f"{sent / steps / 1e6:.1f} MB a step")
-
-
-def two_nodes(folder):
-    with commands.cluster():
-        ratios(folder, "on two nodes")
-
-
-def one_node(folder):
-    with commands.cluster(nodes=1, num_cpus=2):
-        ratios(folder, "on one node")
+def ratios(folder):
+    """Two workers against one, on two nodes and then on one."""
+    one = {}
+    for nodes in 2, 1:
+        with commands.cluster(nodes, num_cpus=2 // nodes):
+            for name, case in cases(folder).items():
+                one[name] = one.get(name) or epoch(*case, 1)[0]
+                two, sent = epoch(*case, 2)
+                note = f"{sent / speed.steps(case[0], batch=BATCH) / 1e6:.1f} MB a step"
+                speed.compare(f"{name}, {nodes} node(s)", one[name], two, "s", note)
 
 
 def netflix(folder):
@@ -169,4 +164,4 @@ def estimate(folder):
 
 if __name__ == "__main__":
     print(speed.HEADER)
-    commands.run_parts(__doc__, two_nodes, one_node, netflix, memory, estimate)
+    commands.run_parts(__doc__, ratios, netflix, memory, estimate)

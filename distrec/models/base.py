@@ -153,11 +153,6 @@ class Model(nn.Module, ABC):
         """What training would take, known before anything is built."""
         return MemoryEstimate()
 
-    @staticmethod
-    def reads_item_rows(settings: Any) -> bool:
-        """Whether a phase's view is `items`, whose rows are then made before training starts."""
-        return False
-
     def parameter_options(self, name: str) -> ParameterOptions | None:
         """None for a parameter that the optimiser leaves alone."""
         return ParameterOptions(decay=0.0 if "bias" in name else 1.0)
