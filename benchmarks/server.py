@@ -33,7 +33,7 @@ from distrec.settings.data import Reading
 from distrec.workflows import promote
 
 SECONDS = 5
-CONNECTIONS = 32
+CONNECTIONS = 16
 
 
 def peer():
@@ -142,6 +142,7 @@ def against_the_peer(run):
     heading(f"{run.name}, {width(model)} wide")
     with pinned("distrec", "serve", run) as (port, _):
         timed("distrec", port, gets(model))
+        timed("distrec", port, gets(model), 64)
         timed("distrec", port, gets(model), 1)
         timed("distrec, baskets of five", port, baskets(model))
     options = "--factory", "--no-access-log", "--log-level", "warning"

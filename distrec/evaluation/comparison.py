@@ -150,9 +150,9 @@ def _learned(events: Rows, past: Rows) -> NDArray[np.bool_]:
     return (latest[own] > NO_TIME) & (events.columns["times"] <= latest[own])
 
 
-def _measure(metric: str, figures: NDArray[np.float64]) -> dict[str, Any]:
+def _measure(metric: str, per_user: NDArray[np.float64]) -> dict[str, Any]:
     """Student's interval, paired by user, since one user's events are not independent."""
-    weights, sums, users = figures[:, :1], figures[:, 1:], len(figures)
+    weights, sums, users = per_user[:, :1], per_user[:, 1:], len(per_user)
     measure = {"metric": metric, "users": users, "worse": False}
     if users < 2:
         return measure | dict.fromkeys(("old", "new", "difference", "interval"))

@@ -40,7 +40,7 @@ class RunManifest(BaseModel, frozen=True):
     members: dict[str, MemberSummary]
     weights: Weights
     validation: Metrics
-    baseline: Metrics  # the same figures for biases or popularity
+    baseline: Metrics  # the same metrics for biases or popularity
     versions: dict[str, str]
 
     @property

@@ -1,4 +1,4 @@
-"""Accuracy figures, as sums that can be added over blocks and over workers."""
+"""Accuracy metrics, as sums that can be added over blocks and over workers."""
 
 from collections.abc import Sequence
 

@@ -26,7 +26,7 @@ class Totals:
     loss: float = 0.0
     updates: int = 0
 
-    def figures(self) -> Record:
+    def record(self) -> Record:
         return {
             "seconds": self.seconds,
             "waiting_seconds": self.waiting,

@@ -107,7 +107,7 @@ class Loop:
                 self._phase(phase)
                 at.phase, at.step = index + 1, 0
         at.epoch, at.phase = at.epoch + 1, 0
-        record = {"epoch": at.epoch, "member": self.name, **at.totals.figures()}
+        record = {"epoch": at.epoch, "member": self.name, **at.totals.record()}
         if at.put_back_from is not None:
             record["put_back"] = True
         elif at.epoch == self.searching_epochs or at.epoch % self.train.validate_every == 0:
@@ -169,16 +169,16 @@ class Loop:
         return sum(values[:1]) + sum(0 * value for value in values[1:])
 
     def _validate(self) -> Metrics:
-        figures, metric = self.validator.metrics(self._scorer()), self.validator.metric
-        self._finite(torch.tensor(sum(figures.values())))
+        found, metric = self.validator.metrics(self._scorer()), self.validator.metric
+        self._finite(torch.tensor(sum(found.values())))
         sign = loss_sign(metric)
-        if figures and sign * figures[metric] < sign * self.at.best.get(metric, sign * np.inf):
-            self.at.best, self.at.best_epoch = figures, self.at.epoch
+        if found and sign * found[metric] < sign * self.at.best.get(metric, sign * np.inf):
+            self.at.best, self.at.best_epoch = found, self.at.epoch
             for name, tensor in state_of(self.model).items():
                 if name not in self.best:
                     self.best[name] = marked_like(torch.empty_like(tensor, device="cpu"), tensor)
                 self.best[name].copy_(tensor)
-        return figures
+        return found
 
     def _is_patient(self) -> bool:
         at, patience = self.at, self.train.patience

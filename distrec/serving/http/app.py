@@ -1,6 +1,6 @@
 """The routes."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
@@ -8,6 +8,7 @@ import prometheus_client
 import pydantic_core
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
@@ -23,6 +24,22 @@ from distrec.version import __version__
 _LONGEST_CAUSE = 500  # characters
 
 
+class _ListRoute(APIRoute):
+    """Gives pydantic the whole query at once, where FastAPI would first walk its fields."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        async def handle(request: Request) -> Response:
+            given = request.query_params
+            fields = {k: given.getlist(k) if k in messages.REPEATABLE else given[k] for k in given}
+            try:
+                query = messages.ListQuery.model_validate(fields)
+            except pydantic_core.ValidationError as error:
+                raise RequestValidationError(error.errors()) from None
+            return await self.endpoint(query)
+
+        return handle
+
+
 def make_app(follower: Follower, key: bytes | None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -34,10 +51,13 @@ def make_app(follower: Follower, key: bytes | None) -> FastAPI:
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.BODY_BYTES)
     app.add_middleware(Guard, key=key, metrics=metrics)
 
-    @app.get("/recommend", response_model=messages.ListAnswer)
     async def recommend(query: Annotated[messages.ListQuery, Query()]) -> Response:
         """A user's best items. One whom the run does not know gets popular items."""
         return _json(await batcher.answer(query))
+
+    app.router.add_api_route(
+        "/recommend", recommend, response_model=messages.ListAnswer, route_class_override=_ListRoute
+    )
 
     @app.post("/recommend", response_model=messages.ListAnswer)
     async def recommend_from_history(body: messages.ListBody) -> Response:

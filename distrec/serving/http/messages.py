@@ -15,6 +15,7 @@ LONGEST_HISTORY = 20_000  # Netflix's keenest user rated 17,653 films
 MOST_PAIRS = 20_000
 MOST_LISTED = 100_000
 MOST_CONDITIONS = 50
+REPEATABLE = "only", "never", "where"  # in a URL
 TOO_LARGE = f"The body is larger than {BODY_BYTES >> 20} MB. Send less at a time."
 
 
