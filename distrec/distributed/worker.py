@@ -56,7 +56,9 @@ def run_worker(
         memory = min(memory, memory_of(device := usable_gpu()))
     _meet(device)
     try:
-        result = task(Worker(device, memory, voice.controls, TorchGroup(device), stream_shards))
+        result = task(
+            Worker(device, memory, voice.controls, TorchGroup(device, _PATIENCE), stream_shards)
+        )
     except Stopped as stopped:
         result = stopped
     voice.close()

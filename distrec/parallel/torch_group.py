@@ -3,6 +3,7 @@
 import os
 import pickle
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import TypeVar
 
 import numpy as np
@@ -26,10 +27,10 @@ def spare_gloo_threads() -> None:
 
 
 class TorchGroup(Group):
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, timeout: timedelta | None = None) -> None:
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         # What hosts tell each other must not wait in a GPU's queue.
-        self.hosts = dist.new_group(backend="gloo") if device.type == "cuda" else None
+        self.hosts = dist.new_group(None, timeout, "gloo") if device.type == "cuda" else None
 
     def start_sum(self, *tensors: Tensor) -> Callable[[], None]:
         if not tensors or self.size == 1:
