@@ -16,6 +16,9 @@ import pyarrow.parquet as pq
 import distrec
 from benchmarks import commands, netflix_shape
 
+# What `ray start` gives a node of 13 GB. With a test cluster's 150 MB, everything would spill.
+STORE_BYTES = 4 * 10**9
+
 
 def prepare(label, file, *options):
     took = commands.distrec("prepare", file, "--out", out := file.parent / "prepared", *options)
@@ -35,7 +38,7 @@ def process(folder):
 
 def on_nodes(count, folder):
     file = ratings(folder)
-    with commands.cluster(count) as (_, nodes):
+    with commands.cluster(count, object_store_memory=STORE_BYTES) as (_, nodes):
         for core, node in zip(psutil.Process().cpu_affinity(), nodes, strict=False):
             (raylet,) = node.all_processes["raylet"]
             raylet = psutil.Process(raylet.process.pid)
