@@ -23,6 +23,16 @@ from examples.synthetic import catalogue
 from tests.support import ROOT
 
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+# The setting that keeps Ray on loopback also makes its command line refuse to start a worker node.
+# So the command line alone is shown another value.
+_AS_WORKER = """
+from types import SimpleNamespace
+from ray.scripts import scripts
+constants = vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True}
+scripts.ray_constants = SimpleNamespace(**constants)
+scripts.main()
+"""
+RAY_AS_WORKER = [sys.executable, "-c", _AS_WORKER]
 
 
 def named(title):
@@ -57,7 +67,7 @@ def submit(address, *arguments):
 def ray_node(options, variables):
     """`ray start --block`, whose processes are killed afterwards."""
     with subprocess.Popen(
-        ["ray", "start", *options],
+        [*(["ray"] if "--head" in options else RAY_AS_WORKER), "start", *options],
         env=variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
