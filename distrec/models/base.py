@@ -161,11 +161,6 @@ class Model(nn.Module, ABC):
         """What training would take, known before anything is built."""
         return MemoryEstimate()
 
-    @staticmethod
-    def reads_item_rows(settings: Any) -> bool:
-        """Whether a phase's view is `items`, whose rows are then made before training starts."""
-        return False
-
     def chosen_settings(self) -> ModelSettings:
         """The settings, with the values of any that the model chose on validation."""
         return self.settings

@@ -23,6 +23,16 @@ from examples.synthetic import catalogue
 from tests.support import ROOT
 
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+# The setting that keeps Ray on loopback also makes its command line refuse to start a worker node.
+# So the command line alone is shown another value.
+_AS_WORKER = """
+from types import SimpleNamespace
+from ray.scripts import scripts
+constants = vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True}
+scripts.ray_constants = SimpleNamespace(**constants)
+scripts.main()
+"""
+RAY_AS_WORKER = [sys.executable, "-c", _AS_WORKER]
 
 
 def named(title):
@@ -57,7 +67,7 @@ def submit(address, *arguments):
 def ray_node(options, variables):
     """`ray start --block`, whose processes are killed afterwards."""
     with subprocess.Popen(
-        ["ray", "start", *options],
+        [*(["ray"] if "--head" in options else RAY_AS_WORKER), "start", *options],
         env=variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -94,7 +104,6 @@ def environment(tmp_path_factory):
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_worker_niceness": "0",  # at Ray's 15, a busy machine starves them
-            "RAY_raylet_start_wait_time_s": "120",
             "RAY_GRAFANA_HOST": "DISABLED",
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_ACCESS_KEY_ID": "test",

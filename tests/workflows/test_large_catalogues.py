@@ -7,6 +7,7 @@ import pytest
 import distrec
 from distrec.data.dataset import Dataset
 from distrec.models import base
+from distrec.report.page import write_report
 from distrec.settings.request import Request
 from distrec.storage import locate
 from distrec.training.memory import needed_bytes
@@ -37,7 +38,7 @@ def test_the_default_blends_cosines_with_slim_and_goes_on_with_init(clicks, tmp_
     later = distrec.train(new, tmp_path / "later", init=tmp_path / "first", quiet=True)
     assert later.run.manifest.members["slim"].model == first.members["slim"].model
     assert later.similar(["twin"], 1)["similar"].tolist() == ["other twin"]
-    distrec.report([tmp_path / "later"], tmp_path / "report.html")
+    write_report([tmp_path / "later"], tmp_path / "report.html")
     assert "slim" in (tmp_path / "report.html").read_text()
 
 

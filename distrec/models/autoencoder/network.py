@@ -84,10 +84,6 @@ class Autoencoder(Model):
     def ranks(asked: Mapping[str, Any]) -> bool | None:
         return asked["loss"] == "multinomial" if "loss" in asked else None
 
-    @staticmethod
-    def reads_item_rows(settings: AutoencoderSettings) -> bool:
-        return settings.rows == "items"
-
     def parameter_options(self, name: str) -> ParameterOptions | None:
         if name == "last.weight":
             return ParameterOptions(self.settings.output_lr, self.settings.output_decay)

@@ -87,10 +87,6 @@ class CIDL(Model):
         self.register_buffer("drawn", torch.tensor(0))
 
     @staticmethod
-    def reads_item_rows(settings: CIDLSettings) -> bool:
-        return True
-
-    @staticmethod
     def memory(settings: CIDLSettings, data: Manifest, batch_size: int) -> MemoryEstimate:
         words = data.words if settings.text else 0
         inputs = words + data.items * settings.user_autoencoder

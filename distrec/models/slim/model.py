@@ -92,10 +92,6 @@ class SLIM(Model):
         interactions = 3 * data.train // 2  # by user and by item, in units of a stepped weight
         return MemoryEstimate(0, 2 * weights, candidates, "model.neighbours", interactions)
 
-    @staticmethod
-    def reads_item_rows(settings: SLIMSettings) -> bool:
-        return True
-
     def chosen_settings(self) -> SLIMSettings:
         ridge, popularity = self.chosen.tolist()
         return self.settings.model_copy(update={"ridge": ridge, "popularity": popularity})
