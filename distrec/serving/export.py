@@ -69,11 +69,11 @@ def _what_vectors_lose(model: Recommender) -> str:
 class _OneRow(Pattern):
     """One user's history in operations that ONNX has, so that the encoders trace as they are."""
 
-    def times(self, vals: Tensor, table: Tensor) -> Tensor:
+    def partial_times(self, vals: Tensor, table: Tensor) -> Tensor:
         return vals[None] @ table[self.cols]
 
     def row_sums(self, vals: Tensor) -> Tensor:
-        return vals.sum(0, keepdim=True)
+        return vals.sum(-1, keepdim=True)
 
     def broadcast(self, per_row: Tensor) -> Tensor:
         return per_row

@@ -22,6 +22,8 @@ CASES = {
     "deepae, ranking": {"feedback": "implicit", "settings": {"model.layers": [16]}},
     "revae": {"model": "revae", "settings": {"model.hidden": 16, "model.latent": 8}},
     "cidl": {"model": "cidl", "items": ITEMS, "settings": {"model.factors": 8}},
+    "deepae, cosines": {"feedback": "implicit", "settings": {"model.temperature": 0.2}},
+    "slim": {"model": "slim", "settings": {"model.neighbours": 10}},
     "ease": {"model": "ease", "settings": {"model.rank": 4}},
 }
 

@@ -60,11 +60,12 @@ def test_tied_neighbours_fill_just_the_places_there_are():
     assert not weights.diagonal().any()
 
 
-def test_a_sample_of_a_popular_items_users_gives_nearly_the_same_weights():
+def test_more_samples_of_popular_items_come_closer_to_the_exact_weights():
     x = sparse(20_000, 12, np.geomspace(0.5, 0.005, 12))
-    penalty = 5 + (x**2).sum(0)
-    (weights,), exact = solved(x, x, np.arange(12), 12, [penalty], samples=300), ease(x, penalty)
-    assert 1e-3 < np.linalg.norm(weights - exact) / np.linalg.norm(exact) < 0.1
+    exact = ease(x, penalty := 5 + (x**2).sum(0))
+    found = (solved(x, x, np.arange(12), 12, [penalty], samples) for samples in (30, 300, 3000))
+    few, more, most = (np.linalg.norm(each - exact) / np.linalg.norm(exact) for each in found)
+    assert 0 < most < more / 2 < few / 4
 
 
 def test_threads_change_nothing():
@@ -81,8 +82,8 @@ def train(data, out, **settings):
     return distrec.train(data, out, model="slim", settings=settings, quiet=True)
 
 
-def test_a_run_scores_by_the_documented_formula(ratings, tmp_path):
-    clicks = ratings[ratings["item"].astype(int) < 15][["user", "item"]]
+def test_a_run_scores_by_the_documented_formula(tmp_path):
+    clicks = pd.DataFrame(np.argwhere(sparse(200, 15, 0.4)).astype(str), columns=["user", "item"])
     model = train(clicks, tmp_path, ridge=3, popularity=-0.2, dropout=0.25, samples=1000)
     had = pd.crosstab(clicks["user"], clicks["item"]).clip(upper=1)
     x = had.to_numpy() * had.sum(axis=1).to_numpy()[:, None] ** -0.15
@@ -90,7 +91,7 @@ def test_a_run_scores_by_the_documented_formula(ratings, tmp_path):
     scores = model.recommend(n=15, keep_seen=True).pivot(
         index="user", columns="item", values="score"
     )
-    trained = entries(tmp_path / "data")["user"].unique()
+    trained = entries(tmp_path / "data").query("split == 'train'")["user"].unique()
     np.testing.assert_allclose(scores.loc[trained], expected.loc[trained], **CLOSE)
 
 
@@ -107,7 +108,7 @@ def test_validation_chooses_what_is_left_open(clicks, tmp_path):
 
 
 def test_a_long_history_is_cut_short(tmp_path):
-    everything = pd.DataFrame({"user": "all", "item": range(500)})
+    everything = pd.DataFrame({"user": ["one"] + ["all"] * 500, "item": [0, *range(500)]})
     model = train(everything, tmp_path, longest=20)
     assert int(model.blend.scorers[0].weights.any(1).sum()) == 20
 

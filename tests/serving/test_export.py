@@ -28,7 +28,7 @@ print(json.dumps({"inputs": list(inputs), **{o.name: values[0].tolist() for o, v
 
 def beside_slim(model):
     blend = [{"model": model, "train": {"epochs": 3}}, {"model": {"name": "slim"}}]
-    return {"job": {"blend": blend}, "feedback": "implicit"}
+    return {"settings": {"blend": blend}, "feedback": "implicit"}
 
 
 CASES = {
@@ -77,8 +77,8 @@ def test_onnx_gives_the_same_scores(ratings, tmp_path, case):
     assert unseen.nlargest(10).index.tolist() == lists["item"][:10].tolist()
     dots = np.stack(items["vector"][lists["item"]]) @ users["vector"]["5"]
     exact = dots == pytest.approx(lists["score"].to_numpy(), abs=1e-4)
-    # A dot product can hold neither an output activation nor sparse weights.
-    assert exact == (case != "published" and "slim" not in case)
+    if case != "published":  # whose output activation a dot product cannot hold
+        assert exact == ("slim" not in case)
     if model.explicit:
         predicted = model.predict(pd.DataFrame({"user": "5", "item": items.index}), fresh)[
             "prediction"

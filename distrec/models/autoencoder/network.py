@@ -196,7 +196,7 @@ class Autoencoder(Model):
             logits = self.last.own_score(Full(), hidden) + self.last_bias.own().T
             places = pattern.cols
         flat = pattern.rows.long() * logits.shape[1] + places
-        logits = logits.flatten().index_add_(0, flat, barred * 1e4).view_as(logits)
+        logits.detach().view(-1).index_add_(0, flat, barred * 1e4)  # autograd would copy them
         return softmax_loss(logits, pattern, places, weights), weights.sum()
 
     def _sample(self, batch: Batch, needed: Tensor) -> tuple[Tensor, Tensor]:

@@ -81,9 +81,10 @@ class SLIM(Model):
     def recipes(data: DatasetStatistics, asked: MemberRequest) -> Iterator[Recipe]:
         epochs = asked.train.get("epochs", 1 if asked.train.get("put_back") == 0 else 2)
         train = {"epochs": epochs, "put_back": 1 / max(epochs, 2), "batch_size": 8192}
+        samples = 128 if data.ratings < 50 * data.items else 512
         for neighbours in (128, 64, 32, 16):
             if neighbours * data.items <= _MOST_WEIGHTS or neighbours <= 32:
-                yield {"model": {"neighbours": neighbours}, "train": train}
+                yield {"model": {"neighbours": neighbours, "samples": samples}, "train": train}
 
     @staticmethod
     def memory(settings: SLIMSettings, data: Manifest, batch_size: int) -> MemoryEstimate:

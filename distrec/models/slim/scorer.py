@@ -41,7 +41,8 @@ class ItemWeights:
 
     def for_export(self, items: Tensor) -> Tensor:
         had = torch.zeros(self.items).index_fill(0, items, 1)
-        return (had[self.neighbours] * self.weights).sum(1)[None]
+        present = had.index_select(0, self.neighbours.flatten()).view_as(self.weights)
+        return (present * self.weights).sum(1)[None]
 
     def cosines(self, items: NDArray) -> Tensor:
         """Between the items' rows of weights."""
