@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 
 class Measured(NamedTuple):
     output: str
@@ -48,6 +50,16 @@ def cluster(nodes=2, **resources):
         finally:
             os.environ.pop("RAY_ADDRESS", None)
             started.shutdown()
+
+
+def give_each_a_core(nodes):
+    """Hold each node, and all that it starts, to a core of its own."""
+    for core, node in zip(psutil.Process().cpu_affinity(), nodes, strict=False):
+        (raylet,) = node.all_processes["raylet"]
+        raylet = psutil.Process(raylet.process.pid)
+        for each in raylet, *raylet.children(recursive=True):
+            for thread in each.threads():
+                os.sched_setaffinity(thread.id, {core})
 
 
 def sets(settings):

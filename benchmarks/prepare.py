@@ -5,11 +5,9 @@
 Each node is held to a core of its own. Needs about 8 GB of disk.
 """
 
-import os
 import shutil
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -39,12 +37,7 @@ def process(folder):
 def on_nodes(count, folder):
     file = ratings(folder)
     with commands.cluster(count, object_store_memory=STORE_BYTES) as (_, nodes):
-        for core, node in zip(psutil.Process().cpu_affinity(), nodes, strict=False):
-            (raylet,) = node.all_processes["raylet"]
-            raylet = psutil.Process(raylet.process.pid)
-            for each in raylet, *raylet.children(recursive=True):
-                for thread in each.threads():
-                    os.sched_setaffinity(thread.id, {core})
+        commands.give_each_a_core(nodes)
         prepare(f"--workers {count}", file, "--workers", count)
 
 

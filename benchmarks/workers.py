@@ -55,11 +55,11 @@ def cases(folder):
 
 @contextmanager
 def sampling(measure):
-    """Calls `measure` ten times a second."""
+    """Calls `measure` four times a second."""
     done = threading.Event()
 
     def sample():
-        while not done.wait(0.1):
+        while not done.wait(0.25):
             measure()
 
     threading.Thread(target=sample, daemon=True).start()
@@ -87,7 +87,9 @@ def ratios(folder):
     """Two workers against one, on two nodes and then on one."""
     one = {}
     for nodes in 2, 1:
-        with commands.cluster(nodes, num_cpus=2 // nodes):
+        with commands.cluster(nodes, num_cpus=2 // nodes) as (_, started):
+            if nodes == 2:
+                commands.give_each_a_core(started)
             for name, case in cases(folder).items():
                 one[name] = one.get(name) or epoch(*case, 1)[0]
                 two, sent = epoch(*case, 2)
