@@ -6,11 +6,14 @@ A node is a Ray node on this machine, and a worker has one core. They talk over 
 counter gives the bytes, so nothing else may be using it. The global batch is always 256.
 """
 
+import os
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -97,6 +100,15 @@ def ratios(folder):
                 speed.compare(f"{name}, {nodes} node(s)", one[name], two, "s", note)
 
 
+def ceiling(folder):
+    """What this machine allows: two one-core runs that exchange nothing, and need no Ray."""
+    case = cases(folder)["the default model"]
+    with patch.dict(os.environ, OMP_NUM_THREADS="1"), ThreadPoolExecutor() as pool:
+        alone = epoch(*case, None)[0]
+        beside = max(each[0] for each in pool.map(lambda _: epoch(*case, None), range(2)))
+    speed.compare("two separate runs at once, against one after the other", 2 * alone, beside, "s")
+
+
 def netflix(folder):
     """A whole epoch at full size, with the shards streamed by Ray Data."""
     case = netflix_shape.dataset(folder / "full"), [], DEFAULT, 2
@@ -166,4 +178,4 @@ def estimate(folder):
 
 if __name__ == "__main__":
     print(speed.HEADER)
-    commands.run_parts(__doc__, ratios, netflix, memory, estimate)
+    commands.run_parts(__doc__, ratios, ceiling, netflix, memory, estimate)
