@@ -190,8 +190,6 @@ class _Builder:
         return present
 
     def _check_enough(self, users: pa.Table, items: pa.Table, source: str) -> None:
-        if self.intake.reader.goes_on and self.ranges["vals"]:  # the earlier run brings the rest
-            return
         for name, table in ("user", users), ("item", items):
             trained = np.count_nonzero(table["train"])
             if trained < 2:

@@ -77,7 +77,8 @@ class Intake:
         remembered = self.reader.remembered()
         self.feedback = Feedback(remembered.feedback == "implicit", remembered.threshold)
         self.periods = Periods.of(self.reader.options, self._times)
-        extra = [] if listed is None else [(listed.cast(pa.large_string()), np.zeros(len(listed)))]
+        unused = np.zeros(len(listed or ()), np.int64)
+        extra = [] if listed is None else [(listed.cast(pa.large_string()), unused)]
         in_catalogue, known = self.sides["cols"].add(extra), self._known()
         for numbers in in_catalogue:
             known["cols"][numbers] = True

@@ -105,7 +105,8 @@ class Steps:
         """The entries, and the number of repeats that were merged."""
         if not self.crowded[users.start : users.stop].any():
             return concat_entries([part() for part in users.parts]), 0
-        others, held, folded = [], [], 0
+        held: list[Entries] = []
+        others, folded = [], 0
         for part in users.parts:
             theirs = self.crowded[(entries := part())["rows"]]
             others.append(take_entries(entries, ~theirs))

@@ -47,7 +47,7 @@ def rating_metrics(sums: NDArray[np.float64]) -> Metrics:
     return {"rmse": (squared / count) ** 0.5, "mae": absolute / count} if count else {}
 
 
-def hits_of(lists: NDArray[np.int64], relevant: Rows) -> NDArray[np.bool_]:
+def hits_of(lists: NDArray[np.integer], relevant: Rows) -> NDArray[np.bool_]:
     """Whether each item of each user's list [users, n] is one of their relevant items."""
     listed = Rows(relevant.ids, np.arange(len(lists) + 1) * lists.shape[1], {"cols": lists.ravel()})
     return listed.also_in(relevant).reshape(lists.shape)

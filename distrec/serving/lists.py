@@ -85,7 +85,7 @@ class Filters:
 class Lists(NamedTuple):
     """Items by their numbers, which are -1 where a list or its reasons run out."""
 
-    items: NDArray[np.int64]  # [users, n]
+    items: NDArray[np.integer]  # [users, n]
     scores: NDArray[np.float32]
     popular: NDArray[np.bool_]  # [users]: whether nothing else could be offered
     reasons: NDArray[np.int64] | None = None  # [users, n, REASONS]
