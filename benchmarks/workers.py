@@ -6,11 +6,14 @@ A node is a Ray node on this machine, and a worker has one core. They talk over 
 counter gives the bytes, so nothing else may be using it. The global batch is always 256.
 """
 
+import os
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -55,11 +58,11 @@ def cases(folder):
 
 @contextmanager
 def sampling(measure):
-    """Calls `measure` ten times a second."""
+    """Calls `measure` four times a second."""
     done = threading.Event()
 
     def sample():
-        while not done.wait(0.1):
+        while not done.wait(0.25):
             measure()
 
     threading.Thread(target=sample, daemon=True).start()
@@ -87,12 +90,23 @@ def ratios(folder):
     """Two workers against one, on two nodes and then on one."""
     one = {}
     for nodes in 2, 1:
-        with commands.cluster(nodes, num_cpus=2 // nodes):
+        with commands.cluster(nodes, num_cpus=2 // nodes) as (_, started):
+            if nodes == 2:
+                commands.give_each_a_core(started)
             for name, case in cases(folder).items():
                 one[name] = one.get(name) or epoch(*case, 1)[0]
                 two, sent = epoch(*case, 2)
                 note = f"{sent / speed.steps(case[0], batch=BATCH) / 1e6:.1f} MB a step"
                 speed.compare(f"{name}, {nodes} node(s)", one[name], two, "s", note)
+
+
+def ceiling(folder):
+    """What this machine allows: two one-core runs that exchange nothing, and need no Ray."""
+    case = cases(folder)["the default model"]
+    with patch.dict(os.environ, OMP_NUM_THREADS="1"), ThreadPoolExecutor() as pool:
+        alone = epoch(*case, None)[0]
+        beside = max(each[0] for each in pool.map(lambda _: epoch(*case, None), range(2)))
+    speed.compare("two separate runs at once, against one after the other", 2 * alone, beside, "s")
 
 
 def netflix(folder):
@@ -164,4 +178,4 @@ def estimate(folder):
 
 if __name__ == "__main__":
     print(speed.HEADER)
-    commands.run_parts(__doc__, ratios, netflix, memory, estimate)
+    commands.run_parts(__doc__, ratios, ceiling, netflix, memory, estimate)
