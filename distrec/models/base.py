@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from distrec.data.dataset import Dataset, Manifest, TableName
@@ -81,8 +82,8 @@ class Context:
     baseline: Baseline  # of train alone
     train: Train
     up_to: Split = Split.TRAIN  # the last split that may be learned from now
-    # A scorer's validation figure, signed so that more is better. 0 if there is nothing to score.
-    merit: Callable[[Scorer], float] = lambda scorer: 0.0
+    # The ranking metric that a scorer reaches for each validation user. The loop supplies it.
+    merits: Callable[[Scorer], NDArray] = field(init=False, repr=False)
 
     @property
     def dataset(self) -> Dataset:

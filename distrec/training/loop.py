@@ -54,7 +54,7 @@ class Loop:
         self.group = self.context.group
         self.searching_epochs = self.train.epochs - put_back_epochs(self.train)
         self.validator = Validator(self.context, ranks)
-        self.context.merit = self.validator.merit
+        self.context.merits = self.validator.merits
         self.optimiser = Optimiser(model, model.parameter_options, self.train, self.group)
         self.stepper = Stepper(self.optimiser, model)
         self.checkpoints = Checkpoints(files.checkpoint, self.train.checkpoint_seconds, self.group)

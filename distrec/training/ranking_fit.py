@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from distrec.data.dataset import Dataset
 from distrec.data.rows import Split
 from distrec.models.baseline import Baseline
+from distrec.models.choosing import is_better
 from distrec.models.scorer import Scorer
 from distrec.parallel.group import ALONE, Group
 from distrec.runs.opening import load_baseline, load_scorer
@@ -144,8 +145,7 @@ def _climb(judge: Callable[[NDArray], NDArray], starts: NDArray) -> NDArray:
     def improved(strengths: NDArray, options: Sequence[NDArray]) -> NDArray:
         results = [judge(option) for option in options]
         best = int(np.argmax([result.mean() for result in results]))
-        gains = results[best] - judge(strengths)
-        return options[best] if gains.mean() > gains.std() / len(gains) ** 0.5 else strengths
+        return options[best] if is_better(results[best], judge(strengths)) else strengths
 
     strengths, places = improved(starts[0], list(starts)), np.arange(starts.shape[1])
     free = places[:0:-1]  # the first strength sets the scale

@@ -37,18 +37,22 @@ class Validator:
                 sums += metrics.error_sums(predicted, valid.vals)
             self.context.group.sum(torch.from_numpy(sums))
             return metrics.rating_metrics(sums)
+        names = list(dict.fromkeys([self.metric, "ndcg@10", "recall@50"]))
+        values = self._ranking_values(blend, names)
+        return dict(zip(names, values.mean(0).tolist(), strict=True)) if len(values) else {}
+
+    def merits(self, scorer: Scorer) -> np.ndarray:
+        return self._ranking_values(self._blend(scorer), [self.metric])[:, 0]
+
+    def _ranking_values(self, blend: Blend, names: list[str]) -> np.ndarray:
+        """[users of the sample, metrics]."""
         seen, relevant = self._sample
         if not (scored := relevant.counts > 0).any():
-            return {}
-        names = list(dict.fromkeys([self.metric, "ndcg@10", "recall@50"]))
+            return np.zeros((0, len(names)))
         longest = max(map(metrics.cutoff, names))
         lists, _ = blend.best(blend.histories(seen), longest, blend.rankable, [seen])
         hits = metrics.hits_of(lists, relevant)[scored]
-        values = metrics.ranking_values(hits, relevant.counts[scored], names)
-        return dict(zip(names, values.mean(0).tolist(), strict=True))
-
-    def merit(self, scorer: Scorer) -> float:
-        return -metrics.loss_sign(self.metric) * self.metrics(scorer).get(self.metric, 0.0)
+        return metrics.ranking_values(hits, relevant.counts[scored], names)
 
     def write_predictions(self, scorer: Scorer, path: UPath) -> None:
         """Every validation rating with its prediction, by user and item."""

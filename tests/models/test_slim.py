@@ -7,6 +7,7 @@ import torch
 from scipy.sparse import csr_array
 
 import distrec
+from distrec.models.choosing import climb
 from distrec.models.slim.regression import Regressions
 from tests.support import entries
 
@@ -103,8 +104,13 @@ def test_validation_chooses_what_is_left_open(clicks, tmp_path):
     assert about["job"]["model"]["ridge"] is None
     chosen = {name: about["members"]["slim"]["model"][name] for name in ("ridge", "popularity")}
     assert figure("same", **chosen) == pytest.approx(best)
-    for step in -0.1, 0.1:
-        assert figure(str(step), **chosen | {"popularity": chosen["popularity"] + step}) <= best
+
+
+def test_a_choice_moves_only_for_a_gain_beyond_its_noise():
+    noise = {each: RNG.normal(0, 1, 400) for each in range(5)}
+    gains = [0.0, 0.51, 0.5, 1.0, 1.01]
+    assert climb(list(range(5)), lambda at: noise[at] - noise[at].mean() + gains[at]) == 3
+    assert climb(list(range(5)), lambda at: np.zeros(0)) == 2
 
 
 def test_a_long_history_is_cut_short(tmp_path):

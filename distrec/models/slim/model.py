@@ -4,7 +4,7 @@ The Gram matrix is G = Xᵀ D⁻ᵃ X, for the users' counts D. Its diagonal get
 term by which Steck (2020) stands in for dropout: G_ii · p / (1 - p).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -27,6 +27,7 @@ from distrec.models.base import (
     Recipe,
     rounded,
 )
+from distrec.models.choosing import climb
 from distrec.models.registry import register
 from distrec.models.slim.regression import Regressions
 from distrec.models.slim.scorer import ItemWeights
@@ -47,7 +48,7 @@ class SLIMSettings(ModelSettings):
     """The ridge penalty λ. With none, validation chooses it."""
     popularity: float | None = Field(None, ge=-2, le=2)
     """Multiply an item's scores by its count to this power. With none, validation chooses it."""
-    dropout: float = Field(0.5, ge=0, lt=1)
+    dropout: float = Field(0.8, ge=0, lt=1)
     """Penalise the weights as dropping this share of the inputs would."""
     user_weight: float = Field(0.3, ge=0, le=2)
     """A user counts as their number of items to minus this power."""
@@ -148,24 +149,15 @@ class SLIM(Model):
             self.chosen.copy_(torch.tensor([ridge, power], dtype=torch.float64))
 
         @cache
-        def merit(ridge: float, power: float) -> float:
+        def merits(ridge: float, power: float) -> NDArray:
             adopt(ridge, power)
-            return self.context.merit(self.scorer())
+            return self.context.merits(self.scorer())
 
         powers = list(_POPULARITIES) if popularity is None else [popularity]
-        ridge = _climb(list(solved), lambda each: merit(each, powers[len(powers) // 2]))
-        adopt(ridge, _climb(powers, lambda each: merit(ridge, each)))
+        ridge = climb(list(solved), lambda each: merits(each, powers[len(powers) // 2]))
+        adopt(ridge, climb(powers, lambda each: merits(ridge, each)))
 
 
 def _pattern(rows: Rows, items: int) -> csr_array:
     marks = np.ones(len(rows.cols), bool)
     return csr_array((marks, rows.cols, rows.indptr.astype(np.int32)), (len(rows), items))
-
-
-def _climb(options: list[float], merit: Callable[[float], float]) -> float:
-    """From the middle option, move along the list for as long as that is better."""
-    at = len(options) // 2
-    for step in 1, -1:
-        while 0 <= at + step < len(options) and merit(options[at + step]) > merit(options[at]):
-            at += step
-    return options[at]
