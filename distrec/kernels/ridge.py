@@ -63,7 +63,7 @@ def nearest(
 
 
 @_kernel
-def _cut(values: NDArray, n: int) -> tuple[float, int]:
+def _cut(values: NDArray, n: int) -> tuple[np.float32, int]:
     """The nth largest of these values, none negative, and how many of the largest n equal it."""
     if len(values) <= n:
         return np.float32(0), 0

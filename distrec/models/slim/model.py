@@ -48,7 +48,7 @@ class SLIMSettings(ModelSettings):
     """The ridge penalty λ. With none, validation chooses it."""
     popularity: float | None = Field(None, ge=-2, le=2)
     """Multiply an item's scores by its count to this power. With none, validation chooses it."""
-    dropout: float = Field(0.8, ge=0, lt=1)
+    dropout: float = Field(0.5, ge=0, lt=1)
     """Penalise the weights as dropping this share of the inputs would."""
     user_weight: float = Field(0.3, ge=0, le=2)
     """A user counts as their number of items to minus this power."""
