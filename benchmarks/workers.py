@@ -7,6 +7,8 @@ counter gives the bytes, so nothing else may be using it. The global batch is al
 """
 
 import os
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -49,10 +51,10 @@ def cases(folder):
     films, job = netflix_shape.twentieth(folder), ["--job", "deepae-netflix"]
     few = netflix_shape.dataset(folder / "fortieth", netflix_shape.USERS // 40)
     return {
-        "the default model": (films, [], DEFAULT, 6),
-        "the published network with re-feeding": (few, job, PUBLISHED, 3),
-        "the published network without": (few, job, PUBLISHED | {"model.refeed": 0}, 6),
-        "a million items": (million(folder), [], WIDE, 6),
+        "the default model": (films, [], DEFAULT, 4),
+        "the published network with re-feeding": (few, job, PUBLISHED, 2),
+        "the published network without": (few, job, PUBLISHED | {"model.refeed": 0}, 4),
+        "a million items": (million(folder), [], WIDE, 4),
     }
 
 
@@ -72,17 +74,31 @@ def sampling(measure):
         done.set()
 
 
-def epoch(data, job, settings, epochs, workers):
+def epochs(data, job, settings, count, workers):
+    """The records of a run, which is ended as soon as it has them."""
+    where = ["--workers", workers, "--cpus-per-worker", 1] if workers else []
+    # It is ended in one more epoch, and the finish is not timed.
+    settings = settings | {"train.epochs": count + 1, "train.put_back": 0}
+    with tempfile.TemporaryDirectory() as run:
+        arguments = "-m", "distrec", "train", data, "--out", run, *job, *where
+        command = [sys.executable, *map(str, arguments), *commands.sets(settings)]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            while not Path(run, "metrics.jsonl").exists() or len(commands.epochs(run)) < count:
+                assert process.poll() is None
+                time.sleep(0.25)
+            process.terminate()
+        return commands.epochs(run)[:count]
+
+
+def epoch(*case):
     """The median seconds and bytes of a whole epoch after the first, with its validation."""
-    where, seen = ["--workers", workers, "--cpus-per-worker", 1] if workers else [], []
-    settings = settings | {"train.epochs": epochs, "train.put_back": 0}
+    seen = []
 
     def note():
         seen.append((time.time(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent))
 
-    with tempfile.TemporaryDirectory() as run, sampling(note):
-        commands.distrec("train", data, "--out", run, *job, *where, *commands.sets(settings))
-        times = [line["time"] for line in commands.epochs(run)]
+    with sampling(note):
+        times = [line["time"] for line in epochs(*case)]
     return np.median(np.diff([times, np.interp(times, *zip(*seen, strict=True))]), 1)
 
 
@@ -110,11 +126,12 @@ def ceiling(folder):
 
 
 def netflix(folder):
-    """A whole epoch at full size, with the shards streamed by Ray Data."""
-    case = netflix_shape.dataset(folder / "full"), [], DEFAULT, 2
-    (alone, _) = epoch(*case, None)
+    """The steps of an epoch at full size, with the shards streamed by Ray Data."""
+    case = netflix_shape.dataset(folder / "full"), [], DEFAULT, 1
+    (alone,) = epochs(*case, None)
     with commands.cluster():
-        speed.compare("two workers against one process", alone, epoch(*case, 2)[0], "s")
+        (two,) = epochs(*case, 2)
+    speed.compare("two workers against one process", alone["seconds"], two["seconds"], "s")
 
 
 def peaks(*arguments):
