@@ -1,5 +1,6 @@
 """No command harms its input or another's output, and no setting is passed over."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -90,7 +91,7 @@ def test_sigterm_leaves_no_scratch_files(tmp_path, command):
     files = [tmp_path / "log.parquet"] * 20
     options = "--out", tmp_path / "out", "--scratch", tmp_path / "scratch"
     with subprocess.Popen([*DISTREC, command, *files, *options]) as process:
-        while not list(tmp_path.glob("scratch/**/events")):
+        while not any(files for *_, files in os.walk(tmp_path / "scratch")):
             assert process.poll() is None
             time.sleep(0.01)
         process.send_signal(signal.SIGTERM)
