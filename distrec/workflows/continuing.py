@@ -26,7 +26,8 @@ def continued(earlier: Run, request: Request) -> Request:
             epochs = max(round(train["epochs"] * _EPOCHS), min(train["epochs"], 3))
             shorter = {"epochs": epochs, "lr": train["lr"] * _RATE, "schedule": "one-cycle"}
         # What a model chose on validation stays, since newer ratings may be too few to choose on.
-        members.append({"model": earlier.manifest.members[key].model, "train": train | shorter})
+        model = member["model"] | earlier.manifest.members[key].model
+        members.append({"model": model, "train": train | shorter})
     if request.blend:
         return request
     finish = earlier.manifest.job["finish"] | {"refit": False}

@@ -40,6 +40,7 @@ def test_its_dataset_and_its_job_train_and_the_run_goes_on(stored, name, tmp_pat
     newcomers = RATINGS.assign(user="new " + RATINGS["user"])
     later = distrec.train(newcomers, tmp_path / "later", init=run, quiet=True)
     assert len(later.user_ids) == 2 * RATINGS["user"].nunique()
+    assert later.run.manifest.job.get("model") == again.run.manifest.job.get("model")
 
 
 @pytest.mark.parametrize("name", STOPS)
