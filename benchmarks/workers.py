@@ -154,25 +154,26 @@ def memory(folder):
     """A million items. What a model of width 1 takes is not counted as the model's."""
 
     def train(run, width, *where):
-        settings = WIDE | {"model.layers": [width], "train.epochs": 2, "train.put_back": 0}
+        settings = WIDE | {"model.layers": [width], "train.epochs": 1, "train.put_back": 0}
         return peaks("train", million(folder), "--out", run, *where, *commands.sets(settings))
 
     with tempfile.TemporaryDirectory() as runs:
         alone = train(f"{runs}/a", 64)[1] - train(f"{runs}/b", 1)[1]
         commands.row("the model in one process", alone)
-        for nodes, limit in (2, 3e9), (4, 2e9):
+        for nodes, limit in (4, 2e9), (2, 3e9):
             with commands.cluster(nodes, memory=int(limit)):
                 where, run = ("--workers", nodes), f"{runs}/{nodes}"
-                try:
-                    train(f"{run}-refused", 64, "--workers", 1)
-                except SystemExit as refusal:
-                    print(refusal)
                 worker, driver = train(run, 64, *where)
                 share = (worker - train(f"{run}-narrow", 1, *where)[0]) / alone
                 label = f"{nodes} nodes of {limit / 1e9:g} GB"
                 commands.row(f"{label}: a worker, the driver, the share", worker, driver, share)
-                lists = peaks("recommend", run, "--all", "--out", f"{run}.parquet", *where)
-                commands.row(f"{label}, everyone's lists: a worker, the driver", *lists)
+                if nodes == 4:
+                    lists = peaks("recommend", run, "--all", "--out", f"{run}.parquet", *where)
+                    commands.row(f"{label}, everyone's lists: a worker, the driver", *lists)
+                    try:
+                        train(f"{run}-refused", 64, "--workers", 1)
+                    except SystemExit as refusal:
+                        print(refusal)
 
 
 def estimate(folder):
