@@ -104,7 +104,7 @@ def epoch(*case):
 
 def ratios(folder):
     """Two workers against one, on two nodes and then on one."""
-    one = {}
+    one, steps = {}, {name: speed.steps(c[0], batch=BATCH) for name, c in cases(folder).items()}
     for nodes in 2, 1:
         with commands.cluster(nodes, num_cpus=2 // nodes) as (_, started):
             if nodes == 2:
@@ -112,8 +112,11 @@ def ratios(folder):
             for name, case in cases(folder).items():
                 one[name] = one.get(name) or epoch(*case, 1)[0]
                 two, sent = epoch(*case, 2)
-                note = f"{sent / speed.steps(case[0], batch=BATCH) / 1e6:.1f} MB a step"
+                note = f"{sent / steps[name] / 1e6:.1f} MB a step"
                 speed.compare(f"{name}, {nodes} node(s)", one[name], two, "s", note)
+                if (name, nodes) == ("the default model", 2):
+                    measured = one[name] / steps[name], sent / steps[name]
+    estimate(*measured)
 
 
 def ceiling(folder):
@@ -176,16 +179,8 @@ def memory(folder):
                         print(refusal)
 
 
-def estimate(folder):
+def estimate(step, sent):
     """The default model on GPUs that each add 256 rows, from a step's measured time and bytes."""
-    data, job, settings, _ = cases(folder)["the default model"]
-    case, steps = (
-        (data, job, settings | {"train.validate_every": 9}, 5),
-        speed.steps(data, batch=256),
-    )
-    with commands.cluster():
-        step, sent = epoch(*case, 1)[0] / steps, epoch(*case, 2)[1] / steps
-    print(f"A step takes {step * 1e3:.1f} ms on a core, and two workers send {sent / 1e6:.2f} MB.")
     print("| GPUs | MB that each sends a step | estimated rows a second | against one |")
     for n in 1, 2, 8, 16, 64:
         each = sent * (n - 1)  # a worker sends (n - 1) / n of each matrix, which has 256 n rows
@@ -196,4 +191,4 @@ def estimate(folder):
 
 if __name__ == "__main__":
     print(speed.HEADER)
-    commands.run_parts(__doc__, ratios, ceiling, netflix, memory, estimate)
+    commands.run_parts(__doc__, ratios, ceiling, netflix, memory)
