@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -53,7 +53,8 @@ class Loop:
         self.context, self.train, self.name = model.context, model.context.train, files.folder.name
         self.group = self.context.group
         self.searching_epochs = self.train.epochs - put_back_epochs(self.train)
-        self.validator = Validator(self.context, ranks)
+        # With a copy, since a cycle would keep the data until the garbage collector ran.
+        self.validator = Validator(replace(self.context), ranks)
         self.context.merits = self.validator.merits
         self.optimiser = Optimiser(model, model.parameter_options, self.train, self.group)
         self.stepper = Stepper(self.optimiser, model)
